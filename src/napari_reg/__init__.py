@@ -1,0 +1,32 @@
+"""Align images from different instruments. Start with `read_image` and `register`."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `--help` and napari's plugin discovery stay instant.
+_PUBLIC = {
+    "errors": ["InputError", "LandmarkError", "RegistrationError"],
+    "geometry": ["Grid", "Image", "Landmarks", "Pair"],
+    "io": ["read_image", "read_landmarks", "read_points", "read_transform"]
+    + ["write_image", "write_landmarks"],
+    "presets": ["PRESETS"],
+    "registration": ["register", "register_steps"],
+    "result": ["Result", "load_result"],
+    "stages": ["Progress", "Stage"],
+    "transforms": ["Affine", "Chain", "DisplacementField", "ThinPlateSpline", "Transform"]
+    + ["VelocityField", "resample"],
+}
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

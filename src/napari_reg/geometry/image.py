@@ -1,0 +1,169 @@
+"""Pixel data on a grid."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_reg.errors import InputError
+from napari_reg.geometry.grid import Grid
+from napari_reg.geometry.matrices import is_tensor
+from napari_reg.geometry.units import Unit
+
+
+def to_numpy(data: Any) -> np.ndarray:
+    """Return an array, tensor or lazy array as a numpy array, without a copy where possible."""
+    return data.numpy(force=True) if is_tensor(data) else np.asarray(data)
+
+
+class Image:
+    """Data of shape `grid.shape`, or `(*grid.shape, channels)`. Treat it as immutable.
+
+    `data` is a numpy array, a tensor, or a lazy array that slices like one. Give at most one of:
+
+    - `grid`;
+    - `affine`, from array index to world, which for a volume is RAS mm as in nibabel;
+    - `spacing`, the x, y[, z] pixel size of a [z,] y, x array, in µm unless `unit` is given.
+
+    Without them the image is uncalibrated. A last axis of 3 or 4 after two others is colour.
+    `mask` marks the valid pixels, and `levels` are coarser copies of `data` over the same extent.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        grid: Grid | None = None,
+        *,
+        affine: ArrayLike | None = None,
+        spacing: ArrayLike | None = None,
+        unit: Unit | None = None,
+        mask: Any = None,
+        levels: Sequence[Any] = (),
+        is_label: bool = False,
+        is_rgb: bool | None = None,
+        name: str = "",
+        path: Path | None = None,
+    ) -> None:
+        self.data = data if hasattr(data, "dtype") else np.asarray(data)
+        shape = tuple(self.data.shape)
+        if sum(given is not None for given in (grid, affine, spacing)) > 1:
+            raise InputError("The geometry is given twice; pass one of grid, affine and spacing.")
+        self.grid = grid or _grid_for(shape, affine, spacing, unit, is_rgb)
+        ndim = self.grid.ndim
+        if shape[:ndim] != self.grid.shape or len(shape) > ndim + 1:
+            raise InputError(
+                f"Data of shape {shape} does not fit a grid of shape {self.grid.shape}; "
+                "put channels, if any, on one last axis."
+            )
+        if self.dtype.kind not in "buif":
+            raise InputError(f"Pixels of type {self.dtype} cannot be aligned; use real numbers.")
+        self.channels = math.prod(shape[ndim:])
+        self.mask = None if mask is None else self._as_mask(mask)
+        self.levels = tuple(levels)
+        self.is_label = is_label
+        self.is_rgb = ndim == 2 and self.channels in (3, 4) if is_rgb is None else is_rgb
+        self.name = name
+        self.path = path
+
+    def __repr__(self) -> str:
+        return f"Image({self.name!r}, {tuple(self.data.shape)}, {self.dtype}, {self.grid.unit})"
+
+    @property
+    def ndim(self) -> int:
+        return self.grid.ndim
+
+    @property
+    def dtype(self) -> np.dtype:
+        return to_numpy(self.data[:0]).dtype if is_tensor(self.data) else np.dtype(self.data.dtype)
+
+    def replace(self, **changes: Any) -> Image:
+        """Return a copy with some of the constructor's arguments changed."""
+        kept = ("data", "grid", "mask", "levels", "is_label", "is_rgb", "name", "path")
+        return Image(**{name: getattr(self, name) for name in kept} | changes)
+
+    def level_for(self, spacing: float) -> Image:
+        """Return the coarsest pyramid level whose pixels are no larger than `spacing`."""
+        for data in reversed(self.levels):
+            grid = self.grid.resized(data.shape[: self.ndim])
+            if grid.spacing.min() <= spacing * 1.01:
+                return self.replace(data=data, grid=grid, mask=None, levels=())
+        return self
+
+    @cached_property
+    def preview(self) -> np.ndarray:
+        """About 50,000 evenly spread pixels, as float32 of shape (..., channels)."""
+        data = self.levels[-1] if self.levels else self.data
+        step = math.ceil((math.prod(data.shape[: self.ndim]) / 50_000) ** (1 / self.ndim))
+        pixels = to_numpy(data[(slice(None, None, step),) * self.ndim]).astype(np.float32)
+        return pixels.reshape(*pixels.shape[: self.ndim], self.channels)
+
+    @cached_property
+    def is_bright_field(self) -> bool:
+        """Whether this looks like stained tissue against light, not signal against dark."""
+        if self.is_label or self.ndim == 3 or (self.channels > 1 and not self.is_rgb):
+            return False
+        grey = self.preview[..., :3].mean(axis=-1)
+        grey = grey[np.isfinite(grey)]
+        if grey.size == 0 or grey.min() < 0:
+            return False
+        # Black padding is common around slides, but a picture that is mostly black is no slide.
+        lit = grey[grey > 0]
+        if lit.size < 0.4 * grey.size:
+            return False
+        low, middle, high = np.percentile(lit, (2, 50, 98))
+        if self.is_rgb and np.ptp(self.preview[..., :3], axis=-1).any():
+            return bool(middle > 0.4 * high)
+        # In grey, only glass tells: the outermost lit pixels are as bright as any.
+        rim = np.concatenate([grey_edge[grey_edge > 0] for grey_edge in self._edges()])
+        return bool(rim.size and np.median(rim) > (low + high) / 2 and middle > 0.4 * high)
+
+    @property
+    def background(self) -> float:
+        """The value that stands for no data: white in bright-field, else zero or the minimum."""
+        if self.is_label or self.dtype.kind == "b":
+            return 0
+        finite = self.preview[np.isfinite(self.preview)]
+        if not self.is_bright_field:
+            return float(finite.min(initial=0))
+        return np.iinfo(self.dtype).max if self.dtype.kind == "u" else float(finite.max())
+
+    def _edges(self) -> list[np.ndarray]:
+        grey = self.preview[..., 0]
+        return [grey[0], grey[-1], grey[:, 0], grey[:, -1]]
+
+    def _as_mask(self, mask: Any) -> np.ndarray:
+        pixels = to_numpy(mask.data if isinstance(mask, Image) else mask)
+        if pixels.shape != self.grid.shape:
+            raise InputError(
+                f"The mask has the shape {pixels.shape} but its image {self.grid.shape}; "
+                "give a one-channel mask of the same size."
+            )
+        return pixels if pixels.dtype == bool else pixels > 0
+
+
+def _grid_for(
+    shape: tuple[int, ...],
+    affine: ArrayLike | None,
+    spacing: ArrayLike | None,
+    unit: Unit | None,
+    is_rgb: bool | None,
+) -> Grid:
+    if affine is not None:
+        matrix = np.asarray(affine)
+        if len(matrix) == 4:
+            return Grid(shape[:3], matrix, unit or "mm", "ras")
+        return Grid(shape[:2], matrix, unit or "um")
+    if spacing is not None and np.size(spacing) > 1:
+        ndim = int(np.size(spacing))
+    else:
+        is_rgb = len(shape) == 3 and shape[-1] in (1, 3, 4) if is_rgb is None else is_rgb
+        ndim = len(shape) - (is_rgb or len(shape) == 4)
+    if spacing is None:
+        return Grid.upright(shape[:ndim], unit=unit or "px")
+    return Grid.upright(shape[:ndim], spacing, unit=unit or "um")

@@ -1,0 +1,7 @@
+"""Working copies of an image at any resolution."""
+
+
+class Preparation: ...
+
+
+class Pyramid: ...

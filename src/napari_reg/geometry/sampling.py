@@ -1,0 +1,70 @@
+"""Linear interpolation of channel-first tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from napari_reg.deferred import F, Tensor, torch
+from napari_reg.geometry import matrices
+from napari_reg.geometry.grid import Grid
+
+Outside = Literal["zeros", "border"]
+
+
+def index_to_cube(shape: Sequence[int]) -> np.ndarray:
+    """Return the matrix from array index to torch's coordinates: reversed, and from -1 to 1."""
+    sizes = np.array(shape, dtype=float)
+    return matrices.homogeneous(np.diag(2 / sizes)[::-1], (1 / sizes - 1)[::-1])
+
+
+def world_to_cube(grid: Grid) -> np.ndarray:
+    return index_to_cube(grid.shape) @ grid.inverse_affine
+
+
+def lattice(matrix: np.ndarray, shape: Sequence[int], like: Tensor) -> Tensor:
+    """Return every index of `shape` mapped through `matrix`, as (..., ndim, *shape)."""
+    ndim = len(shape)
+    rows = like.new_tensor(matrix[..., :-1, :])
+    columns = rows.reshape(*rows.shape, *[1] * ndim).unbind(-ndim - 1)
+    points = columns[-1]
+    for axis, size in enumerate(shape):
+        steps = torch.arange(size, dtype=like.dtype, device=like.device)
+        points = points + columns[axis] * steps.reshape(-1, *[1] * (ndim - axis - 1))
+    return points
+
+
+def sample_cube(values: Tensor, cube: Tensor, outside: Outside = "border") -> Tensor:
+    """Interpolate `values` (C, *shape) at `cube` (ndim, ...), and return (C, ...)."""
+    ndim, flat = len(cube), cube.reshape(len(cube), -1)
+    count = flat.shape[1]
+    # On a CPU torch runs only the batch axis in parallel, so the points are dealt into batches.
+    parts = torch.get_num_threads() if values.device.type == "cpu" and count > 8192 else 1
+    if count % parts:
+        flat = F.pad(flat, (0, -count % parts))
+    grid = flat.T.reshape(parts, *[1] * (ndim - 1), flat.shape[1] // parts, ndim)
+    if outside == "border" and values.device.type == "mps":  # which pads with zeros alone
+        limit = 1 - 1 / values.new_tensor(values.shape[:0:-1])
+        grid, outside = grid.clamp(-limit, limit), "zeros"
+    batch = values.expand(parts, *values.shape)
+    found = F.grid_sample(batch, grid, padding_mode=outside, align_corners=False)
+    found = found.transpose(0, 1).reshape(len(values), -1)[:, :count]
+    return found.reshape(len(values), *cube.shape[1:])
+
+
+def sample(values: Tensor, grid: Grid, world: Tensor, outside: Outside = "border") -> Tensor:
+    """Interpolate `values` (C, *grid.shape) at `world` (..., ndim), and return (C, ...)."""
+    cube = matrices.apply(world_to_cube(grid), world).to(values.dtype)
+    return sample_cube(values, cube.movedim(-1, 0), outside)
+
+
+def sample_posed(
+    values: Tensor, grid: Grid, poses: np.ndarray, onto: Grid, outside: Outside = "border"
+) -> Tensor:
+    """Return `values` on the grid `onto` under each of K world matrices, as (K, C, *shape)."""
+    cube = lattice(world_to_cube(grid) @ poses @ onto.affine, onto.shape, values)
+    if len(poses) == 1:
+        return sample_cube(values, cube[0], outside)[None]
+    return sample_cube(values, cube.transpose(0, 1), outside).transpose(0, 1)

@@ -1,0 +1,3 @@
+name: napari-reg
+display_name: napari-reg
+contributions: {}

@@ -1,0 +1,22 @@
+"""The methods. A new one is a file here, and a line in `STAGES`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from napari_reg.errors import InputError
+from napari_reg.stages.base import Progress, Stage
+from napari_reg.stages.landmark_fit import LandmarkFit
+
+__all__ = ["STAGES", "LandmarkFit", "Progress", "Stage", "stage_from_settings"]
+
+STAGES: dict[str, type[Stage]] = {
+    stage.model_fields["method"].default: stage for stage in (LandmarkFit,)
+}
+
+
+def stage_from_settings(settings: Mapping[str, Any]) -> Stage:
+    """Rebuild a stage from its `model_dump()`."""
+    method = settings.get("method")
+    if not isinstance(method, str) or method not in STAGES:
+        raise InputError(f"There is no stage {method!r}; choose one of {', '.join(STAGES)}.")
+    return STAGES[method](**settings)

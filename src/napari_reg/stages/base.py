@@ -1,0 +1,62 @@
+"""What every stage is: settings, and a generator of progress."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from napari_reg.errors import InputError
+from napari_reg.geometry import Pair
+from napari_reg.quality import Evidence
+from napari_reg.transforms import Transform
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A stage's state after a step. `transform` is the whole fixed-to-moving map so far.
+
+    A higher `score` is better, but scores compare only within one level of one stage. The runner
+    fills in `stage`, its place in the recipe and `fraction`, the share of the whole run done.
+    """
+
+    step: int
+    total: int
+    score: float
+    transform: Transform
+    evidence: Evidence = field(default_factory=Evidence)
+    stage: Stage | None = None
+    stage_index: int = 0
+    fraction: float = 0.0
+
+
+def setting(default: Any, description: str, *, unit: str = "", **limits: Any) -> Any:
+    """Declare a stage's setting, with the tooltip and unit that forms and help pages show."""
+    return Field(default, description=description, json_schema_extra={"unit": unit}, **limits)
+
+
+class Stage(BaseModel):
+    """One method with its settings. Subclasses name themselves with a literal `method` field."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    title: ClassVar[str]
+    method: str
+
+    def __init__(self, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = ".".join(map(str, problem["loc"]))
+            raise InputError(
+                f"The setting '{name}' of the {self.title.lower()} stage is not valid: "
+                f"{problem['msg'][0].lower()}{problem['msg'][1:]}."
+            ) from None
+
+    @abstractmethod
+    def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
+        """Improve on `start`. The last progress is the outcome; to cancel, stop iterating."""
