@@ -11,7 +11,7 @@ from napari_reg.samples.base import soft_step
 
 BRAIN_CENTRE = np.array([0, -15, 10], np.float32)
 BRAIN_RADII = np.array([67, 84, 62], np.float32)
-TUMOUR_CENTRE = np.array([31, 6, 34], np.float32)
+TUMOUR_CENTRE = np.array([29, 6, 31], np.float32)
 
 _SCALP = 13  # mm above the brain
 
@@ -20,8 +20,8 @@ class Head:
     """Scalp, skull, folded cortex, white matter, deep nuclei, ventricles and a tumour."""
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self._folds = _Waves(rng, wavelength=31, count=18)
-        self._lumps = _Waves(rng, wavelength=26, count=8)
+        self._folds = _Waves(rng, wavelength=26, count=20)
+        self._lumps = _Waves(rng, wavelength=21, count=10)
 
     def paint(self, points: np.ndarray, values: Mapping[str, float], blur: float) -> np.ndarray:
         """Return the value of the tissue at each of `points` (N, 3), mixed over `blur` mm."""
@@ -45,13 +45,14 @@ class Head:
         yield "sulcus", depth + 2
 
         # The folds change slowly with depth, so that sulci run inwards from the surface.
-        outwards = points + (points - BRAIN_CENTRE[:, None]) * (depth.clip(0, 30) / 110)
-        below_floor = (depth - 16 - 3.5 * lumps).clip(min=0)
+        outwards = points + (points - BRAIN_CENTRE[:, None]) * (depth.clip(0, 30) / 170)
+        outwards += 1.1 * lumps
+        below_floor = (depth - 23 - 3 * lumps).clip(min=0)
         to_sulcus = np.sqrt(self._folds.distance_to_zero(outwards) ** 2 + below_floor**2)
         x, y, z = points
         callosum = _ellipsoid_depth((0 * x, y, z), (0, -12, 2), (30, 42, 30)).clip(min=0)
         to_fissure = np.sqrt((x + 0.3 * lumps) ** 2 + callosum**2) - 0.4
-        gaps = np.stack([depth, to_sulcus - 0.7, to_fissure - 0.6])
+        gaps = np.stack([depth, to_sulcus - 0.45, to_fissure - 0.6])
         in_cortex = -np.log(np.exp(-gaps).sum(axis=0))  # a soft minimum rounds the gyri
         yield "grey", in_cortex
         yield "white", in_cortex - 2.7
@@ -60,15 +61,16 @@ class Head:
         yield "nucleus", _ellipsoid_depth((side, y, z), (11, -20, 4), (10, 15, 10))
         yield "nucleus", _ellipsoid_depth((side + 0.25 * y, y, z), (26, 0, 2), (6, 17, 11))
         bow = ((y + 6) / 36) ** 2
-        arched = (side - 11 * bow + 0.1 * y, y, z + 13 * bow)
-        ventricle = _ellipsoid_depth(arched, (7.5, -12, 21), (6.5, 41, 6.5)) + 0.3 * lumps
+        height = z + 13 * bow - 21
+        arched = (side - 11 * bow + 0.1 * y - 0.5 * height, y, height)
+        ventricle = _ellipsoid_depth(arched, (7, -12, 0), (6.5, 41, 6.5)) + 0.3 * lumps
         yield "lining", ventricle + 0.6
         yield "ventricle", ventricle - 0.4
 
-        tumour = _ellipsoid_depth(points, TUMOUR_CENTRE, (13, 15, 12)) + 1.3 * lumps
+        tumour = _ellipsoid_depth(points, TUMOUR_CENTRE, (12, 14, 11)) + 1.7 * lumps
         yield "oedema", np.minimum(tumour + 2.5 + lumps, in_cortex - 2.7)
         yield "tumour", tumour
-        yield "necrosis", tumour - 8 + 0.3 * to_sulcus.clip(max=5)
+        yield "necrosis", tumour - 5 - 0.7 * to_sulcus.clip(max=5)
 
 
 class _Waves:

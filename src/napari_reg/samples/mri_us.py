@@ -22,7 +22,7 @@ _TISSUES = {
     "lining": (560, 0.7),
     "ventricle": (110, 0.03),
     "oedema": (540, 0.33),
-    "tumour": (350, 0.62),
+    "tumour": (350, 0.55),
     "necrosis": (220, 0.3),
 }
 _T1, _ECHO = ({name: both[side] for name, both in _TISSUES.items()} for side in (0, 1))
@@ -32,14 +32,17 @@ def mri_us(seed: int = 0) -> Sample:
     """Return a simulated ultrasound sweep (fixed) and a T1 MRI, with headers 7 mm and 5° off."""
     rng = np.random.default_rng(seed)
     head = Head(rng)
-    mri = Grid((138, 168, 80), matrices.homogeneous(np.diag([1.2, 1.2, 1.4]), _CORNER), "mm", "ras")
+    axial = matrices.homogeneous(np.diag([1.2, 1.2, 1.4]), (-82.2, -115.2, -24.0))
+    mri = Grid((138, 168, 80), axial, "mm", "ras")
 
     # The probe's own frame has the beam's apex at the origin, and looks down z.
-    local = matrices.homogeneous(0.6 * np.eye(3), (-37.5, -26.1, -82.0))
-    probe = Affine.translation((51.0, 12.0, 66.0)) @ Affine.similarity((-8.0, 32.0, 14.0))
-    fan = Grid((126, 88, 106), local, "mm")
+    local = matrices.homogeneous(0.6 * np.eye(3), (-40.5, -29.7, -97.0))
+    from_the_right = Affine.similarity((0.0, 68.0, 6.0), shift=(87.0, 9.0, 52.0))
+    probe = from_the_right @ Affine.similarity((0.0, 0.0, 78.0))
+    fan = Grid((136, 100, 104), local, "mm")
     centre = probe(fan.centre)
     truth = Affine.similarity((3.0, -2.4, 3.2), shift=(4.2, -4.6, 3.2), centre=centre)
+    # The tracker reports the probe in the wrong place, by just what the truth undoes.
     ultrasound = Grid(fan.shape, (truth.inverse() @ probe).matrix @ local, "mm", "ras")
 
     echoes, well_inside = _sweep(rng, head, fan, probe)
@@ -50,9 +53,6 @@ def mri_us(seed: int = 0) -> Sample:
         truth,
         where=well_inside,
     )
-
-
-_CORNER = (-82.2, -115.2, -24.0)
 
 
 def _t1(rng: np.random.Generator, head: Head, grid: Grid) -> np.ndarray:
@@ -72,8 +72,8 @@ def _sweep(
     points = grid.points()
     x, y, z = np.moveaxis(points.astype(np.float32), -1, 0)
     reach = np.sqrt(x**2 + y**2 + z**2)
-    sides = np.minimum(-0.5 * z - abs(x), -0.33 * z - abs(y))
-    in_fan = np.minimum(sides, np.minimum(reach - 21, 81 - reach))
+    sides = np.minimum(-0.46 * z - abs(x), -0.32 * z - abs(y))
+    in_fan = np.minimum(sides, np.minimum(reach - 39, 96 - reach))
 
     scatter = np.zeros(grid.shape, np.float32)
     scatter[in_fan > -1] = head.paint(probe(points[in_fan > -1]), _ECHO, blur=1.2)
@@ -84,6 +84,6 @@ def _sweep(
     # Speckle is the interference of many scatterers, and finer along the beam than across it.
     waves = rng.standard_normal((2, *grid.shape), np.float32)
     speckle = np.hypot(*ndimage.gaussian_filter(waves, (0, 0.9, 0.9, 0.4)))
-    echo *= (0.35 + 0.65 * speckle / speckle.mean()) * np.exp(-(reach - 21) / 90)
+    echo *= (0.5 + 0.5 * speckle / speckle.mean()) * np.exp(-(reach - 39) / 110)
     shown = (235 * echo**0.8).clip(1, 255) * (in_fan > 0)
     return shown.astype(np.uint8), in_fan > 6

@@ -10,7 +10,7 @@ from napari_reg.transforms import Affine
 
 # Optical densities in red, green and blue.
 _HAEMATOXYLIN = (0.70, 0.95, 0.38)
-_EOSIN = (0.07, 0.80, 0.36)
+_EOSIN = (0.08, 0.80, 0.42)
 _BLOOD = (0.10, 1.00, 0.90)
 
 
@@ -27,15 +27,15 @@ def shg_bf(seed: int = 0) -> Sample:
     truth = Affine.similarity(35.0, scale=0.97, shift=shift, centre=fixed.centre)
     core = grow_core(rng, (700, 760), radius=315)
 
-    grain = 1 + 0.22 * clouds(rng, moving.shape, 2.5) + 0.12 * clouds(rng, moving.shape, 40)
-    eosin = grain * (0.2 * core.stroma + 0.42 * core.epithelium) + 0.75 * core.collagen
-    haematoxylin = grain * (0.04 * core.stroma + 0.24 * core.epithelium) + 0.95 * core.nuclei
+    grain = 1 + 0.3 * clouds(rng, moving.shape, 2) + 0.12 * clouds(rng, moving.shape, 40)
+    eosin = grain * (0.2 * core.stroma + 0.42 * core.epithelium) + 0.85 * core.collagen
+    haematoxylin = grain * (0.04 * core.stroma + 0.24 * core.epithelium) + 0.85 * core.nuclei
     density = np.dstack([haematoxylin, eosin, core.blood]) @ [_HAEMATOXYLIN, _EOSIN, _BLOOD]
     light = 243 * np.exp(-density) + 1.5 * rng.standard_normal(density.shape, np.float32)
 
     seen_at = np.moveaxis(moving.world_to_index(truth(fixed.points())), -1, 0)
     # The signal grows with the square of the collagen, and only where fibres lie in focus.
-    in_focus = np.exp(0.4 * clouds(rng, fixed.shape, 25))
+    in_focus = np.exp(0.25 * clouds(rng, fixed.shape, 25))
     signal = in_focus * ndimage.map_coordinates(core.collagen, seen_at, order=1) ** 2
     photons = rng.poisson(90 * signal + 0.05)
 

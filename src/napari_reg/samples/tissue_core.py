@@ -30,27 +30,27 @@ def grow_core(rng: np.random.Generator, shape: tuple[int, int], radius: float) -
 
     in_gland = _gland_depth(rng, shape, radius)
     stroma = outline * soft_step(-in_gland - 1, 2)
-    lining = 13 + 2.5 * clouds(rng, shape, 16)
+    lining = 9.5 + 2 * clouds(rng, shape, 16)
     epithelium = outline * soft_step(in_gland, 1.5) * soft_step(lining - in_gland, 2)
 
     # Fibres follow the contours of this relief, so they sweep across the core and wrap glands.
-    relief = 0.45 * rows + 75 * clouds(rng, shape, 230) + 45 * np.exp(in_gland.clip(max=0) / 22)
+    relief = 0.55 * rows + 110 * clouds(rng, shape, 230) + 28 * np.exp(in_gland.clip(max=0) / 22)
     uphill = np.stack(np.gradient(ndimage.gaussian_filter(relief, 3)))
     flow = np.stack([-uphill[1], uphill[0]]) / (np.hypot(*uphill) + 1e-9)
-    dense = soft_step(clouds(rng, shape, 110) + 1.3 * np.exp(in_gland.clip(max=0) / 18), 2.6)
-    collagen = stroma * _fibres(rng, flow, stroma * (dense**2 + 0.04))
+    dense = soft_step(clouds(rng, shape, 110) + 0.8 * np.exp(in_gland.clip(max=0) / 18), 2.6)
+    collagen = stroma * _fibres(rng, flow, stroma * (dense**2 + 0.25))
 
-    basal = outline * (abs(in_gland - 5) < 2)
+    basal = outline * (abs(in_gland - 4) < 2.2)
     inflamed = soft_step(clouds(rng, shape, 70) - 1.2, 1) * (1 - dense)
-    spindles = _trace(flow, _scatter(rng, stroma, 1100), steps=9)
+    spindles = _trace(flow, _scatter(rng, stroma, 900), steps=9)
     nuclei = (
-        _spots(_scatter(rng, basal, 2200, apart=5), shape, 2.0)
-        + _spots(_scatter(rng, stroma * (inflamed + 0.04), 1300, apart=5), shape, 1.7)
-        + 0.17 * _spots(spindles.reshape(2, -1), shape, 1.1)
+        _spots(_scatter(rng, basal, 2000, apart=6), shape, 1.6)
+        + _spots(_scatter(rng, stroma * (inflamed + 0.04), 1100, apart=5), shape, 1.4)
+        + 0.25 * _spots(spindles.reshape(2, -1), shape, 0.9)
     )
     nuclei = outline * soft_step(nuclei - 0.5, 0.6) * (1 + 0.2 * clouds(rng, shape, 4))
-    vessels = stroma * (clouds(rng, shape, 22) > 2.4)
-    blood = soft_step(_spots(_scatter(rng, vessels, 220, apart=4), shape, 1.8) - 0.5, 0.6)
+    vessels = stroma * (clouds(rng, shape, 10) > 2.6)
+    blood = soft_step(_spots(_scatter(rng, vessels, 130, apart=4), shape, 1.4) - 0.5, 0.6)
     return TissueCore(outline, stroma, epithelium, collagen, nuclei, blood)
 
 
@@ -65,25 +65,26 @@ def clouds(rng: np.random.Generator, shape: tuple[int, ...], size: float) -> np.
 
 def _gland_depth(rng: np.random.Generator, shape: tuple[int, int], radius: float) -> np.ndarray:
     """Return the distance to the nearest gland's wall: positive inside one, negative outside."""
-    crowded = 0.55 * clouds(rng, shape, 0.5 * radius)
-    blobs = clouds(rng, shape, 27) + 0.2 * clouds(rng, shape, 10) + crowded
-    glands = ndimage.gaussian_filter((blobs > np.quantile(blobs, 0.77)) * 1.0, 4) > 0.55
+    crowded = 0.4 * clouds(rng, shape, 0.3 * radius)
+    blobs = ndimage.laplace(clouds(rng, shape, 25))
+    blobs = blobs / blobs.std() + crowded
+    glands = ndimage.gaussian_filter((blobs > np.quantile(blobs, 0.79)) * 1.0, 4) > 0.55
     inside, outside = (ndimage.distance_transform_edt(side) for side in (glands, ~glands))
     return ndimage.gaussian_filter(inside - outside, 1)
 
 
 def _fibres(rng: np.random.Generator, flow: np.ndarray, density: np.ndarray) -> np.ndarray:
     """Return crimped fibres along `flow`: many faint ones and a few thick, tapering at the ends."""
-    paths = _trace(flow, _scatter(rng, density, 2600), steps=80)
+    paths = _trace(flow, _scatter(rng, density, 5200), steps=80)
     steps, count = paths.shape[1:]
     heading = np.gradient(paths, axis=1)
     along = np.linspace(-1, 1, steps)[:, None]
     crimp = np.sin(along * rng.uniform(7, 15, count) + rng.uniform(0, 2 * np.pi, count))
-    aside = rng.uniform(0.3, 1.5, count) * crimp + rng.normal(0, 3, count) * along
+    aside = rng.uniform(0.4, 1.9, count) * crimp + rng.normal(0, 5, count) * along
     paths += aside * np.stack([-heading[1], heading[0]])
     taper = (1 - (along / rng.uniform(0.3, 1, count)) ** 2).clip(min=0)
     strength = taper * rng.lognormal(-2.2, 0.9, count)
-    return np.tanh(_spots(paths.reshape(2, -1), density.shape, 0.7, 0.6 * strength.ravel()))
+    return np.tanh(_spots(paths.reshape(2, -1), density.shape, 0.7, 0.5 * strength.ravel()))
 
 
 def _trace(flow: np.ndarray, starts: np.ndarray, steps: int) -> np.ndarray:
