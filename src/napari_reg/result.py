@@ -1,14 +1,31 @@
-"""The outcome of a registration."""
+"""The outcome of a registration, and its folder."""
 
 from __future__ import annotations
 
+import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from napari_reg import __version__, io
 from napari_reg.geometry import Grid, Image, Landmarks
+from napari_reg.io import spaces
+from napari_reg.io.files import reading
+from napari_reg.io.images import lossless_suffix
+from napari_reg.io.itk_transform import in_one_dimension
+from napari_reg.io.overlay import write_overlay
+from napari_reg.io.result_folder import (
+    ITK_TRANSFORM,
+    OVERLAY,
+    REPORT,
+    TRANSFORM,
+    ResultFolder,
+    read_report,
+    unchanged_files,
+)
 from napari_reg.quality import Evidence, Status, jacobian_map
-from napari_reg.stages import Stage
+from napari_reg.stages import Stage, stage_from_settings
 from napari_reg.transforms import Transform, resample
 
 
@@ -33,6 +50,7 @@ class Result:
     evidence: Evidence = field(default_factory=Evidence, repr=False)
     fixed: Image | None = None
     moving: Image | None = None
+    _loaded_from: tuple[Path, dict[str, Any]] | None = field(default=None, repr=False)
 
     def warp(self, image: Image, *, fill: float | None = None) -> Image:
         """Return `image`, which lies in the moving world, on the fixed grid."""
@@ -42,5 +60,103 @@ class Result:
         """Return the moving size over the fixed size at each place; at or below 0 is a fold."""
         return jacobian_map(self.transform, self.fixed_grid)
 
-    def save(self, folder: str | Path) -> Path:
-        raise NotImplementedError
+    def save(self, folder: str | Path, *, inputs: Iterable[str | Path] = ()) -> Path:
+        """Write the report, transforms, warped image and overlay picture: all of them, or none.
+
+        An earlier result in `folder` is replaced. No other file is, nor are the two images' files
+        or any further `inputs`. A loaded result copies its pictures from the folder it came from.
+        """
+        folder, pictures = Path(folder), self._picture_names()
+        paths = _input_paths(self.fixed, self.moving, inputs)
+        place = ResultFolder(folder, pictures.values(), paths)
+        files = {"transform": TRANSFORM, "itk_transform": ITK_TRANSFORM, **pictures}
+        if self.landmarks:
+            files["landmarks"] = place.free_name("landmarks", ".csv")
+        with place.saving(self._report(), files) as draft:
+            io.write_transform(self.transform, draft / TRANSFORM)
+            grids = self.fixed_grid, self.moving_grid
+            io.write_itk_transform(self.transform, *grids, draft / ITK_TRANSFORM)
+            if self.landmarks:
+                io.write_landmarks(self.landmarks, draft / files["landmarks"])
+            if self.fixed and self.moving:
+                io.write_image(self.warp(self.moving), draft / files["warped"])
+                write_overlay(self.fixed, self.moving, self.transform, draft / OVERLAY)
+            elif self._loaded_from:
+                for name in pictures.values():
+                    shutil.copyfile(self._loaded_from[0] / name, draft / name)
+        return folder
+
+    def _picture_names(self) -> dict[str, str]:
+        if self.fixed and self.moving:
+            return _picture_names(self.fixed, self.moving)
+        kept = unchanged_files(*self._loaded_from) if self._loaded_from else {}
+        return {role: kept[role] for role in ("warped", "overlay") if role in kept}
+
+    def _report(self) -> dict[str, Any]:
+        earlier = self._loaded_from[1] if self._loaded_from else {}
+        images = {"fixed": self.fixed, "moving": self.moving}
+        grids = {"fixed": self.fixed_grid, "moving": self.moving_grid}
+        # Names without folders, as reports get passed on.
+        names = {side: im.path.name if im.path else im.name for side, im in images.items() if im}
+        return {
+            "status": self.status,
+            "reason": self.reason,
+            "figures": self.figures,
+            "preset": self.preset,
+            "recipe": [stage.model_dump(mode="json") for stage in self.recipe],
+            "device": self.device,
+            "seconds": self.seconds,
+            "inputs": names or earlier.get("inputs", {}),
+            "versions": earlier.get("versions") or _versions(),
+            "grids": {side: io.grid_to_json(grid) for side, grid in grids.items()},
+            "itk_geometry": {
+                side: spaces.itk_geometry(spaces.itk_grid(grid))
+                for side, grid in zip(grids, in_one_dimension(*grids.values()))
+            },
+        }
+
+
+def load_result(folder: str | Path) -> Result:
+    """Read a folder that `Result.save` wrote. The result can warp, map points and be saved."""
+    folder = Path(folder).absolute()
+    if folder.name == REPORT:
+        folder = folder.parent
+    report = read_report(folder)
+    with reading(folder / REPORT, "a napari-reg report"):
+        listed = report["files"].get("landmarks")
+        return Result(
+            transform=io.read_transform(folder / TRANSFORM),
+            fixed_grid=io.grid_from_json(report["grids"]["fixed"]),
+            moving_grid=io.grid_from_json(report["grids"]["moving"]),
+            recipe=tuple(map(stage_from_settings, report["recipe"])),
+            landmarks=io.read_landmarks(folder / listed["name"]) if listed else None,
+            _loaded_from=(folder, report),
+            **{
+                name: report[name]
+                for name in ("status", "reason", "figures", "preset", "device", "seconds")
+            },
+        )
+
+
+def check_destination(
+    folder: str | Path, fixed: Image, moving: Image, *, inputs: Iterable[str | Path] = ()
+) -> None:
+    """Raise now the InputError that saving this pair's result in `folder` would. Writes nothing."""
+    names = _picture_names(fixed, moving).values()
+    ResultFolder(Path(folder), names, _input_paths(fixed, moving, inputs))
+
+
+def _picture_names(fixed: Image, moving: Image) -> dict[str, str]:
+    return {"warped": "warped" + lossless_suffix(fixed, moving), "overlay": OVERLAY}
+
+
+def _input_paths(
+    fixed: Image | None, moving: Image | None, others: Iterable[str | Path]
+) -> list[Path]:
+    return [*(image.path for image in (fixed, moving) if image and image.path), *map(Path, others)]
+
+
+def _versions() -> dict[str, str]:
+    from importlib.metadata import version
+
+    return {"napari-reg": __version__} | {name: version(name) for name in ("torch", "numpy")}

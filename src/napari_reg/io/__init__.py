@@ -1,1 +1,32 @@
-"""Files in and out."""
+"""Files in and out. Other tools' conventions stop here, and libraries load when first used."""
+
+from napari_reg.io.files import atomic, check_writable
+from napari_reg.io.images import IMAGE_SUFFIXES, read_image, write_image
+from napari_reg.io.itk_transform import write_itk_transform
+from napari_reg.io.landmark_csv import read_landmarks, read_points, write_landmarks
+from napari_reg.io.native import (
+    grid_from_json,
+    grid_to_json,
+    read_transform,
+    transform_from_json,
+    transform_to_json,
+    write_transform,
+)
+
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "atomic",
+    "check_writable",
+    "grid_from_json",
+    "grid_to_json",
+    "read_image",
+    "read_landmarks",
+    "read_points",
+    "read_transform",
+    "transform_from_json",
+    "transform_to_json",
+    "write_image",
+    "write_itk_transform",
+    "write_landmarks",
+    "write_transform",
+]

@@ -1,0 +1,130 @@
+"""What all formats share: one sentence for a bad file, a size limit, and all-or-nothing writes."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import tempfile
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from napari_reg.errors import InputError, RegistrationError
+
+MAX_BYTES = 2**31
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on a missing or damaged file into an InputError."""
+    try:
+        if path.is_dir():
+            raise InputError(f"'{path}' is a folder; choose {kind} file.")
+        if not path.exists():
+            raise InputError(f"There is no file '{path}'; check its name and folder.")
+        yield
+    except (RegistrationError, ImportError):
+        raise
+    except PermissionError:
+        raise InputError(f"'{path}' may not be read; check its permissions.") from None
+    except MemoryError:
+        raise InputError(f"'{path}' does not fit in memory; crop or downsample it.") from None
+    except Exception as error:  # decoders fail on damaged bytes with errors of every type
+        raise InputError(
+            f"'{path}' is cut short, damaged or not {kind} file; copy or export it again."
+        ) from error
+
+
+@contextmanager
+def captured_log(library: str) -> Iterator[list[str]]:
+    """Collect what a library logs in this thread, which would otherwise reach the terminal."""
+    messages: list[str] = []
+    thread, logger = threading.get_ident(), logging.getLogger(library)
+
+    def keep_back(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            messages.append(record.getMessage())
+        return record.thread != thread
+
+    logger.addFilter(keep_back)
+    try:
+        yield messages
+    finally:
+        logger.removeFilter(keep_back)
+
+
+def check_size(path: Path, shape: Sequence[int], item_bytes: int = 1) -> None:
+    """Refuse, from its header alone, a file that unpacks to more than `MAX_BYTES`."""
+    size = math.prod(map(int, shape)) * item_bytes
+    if size > MAX_BYTES:
+        raise InputError(
+            f"'{path}' unpacks to {size / 2**30:.1f} GiB, over the limit of "
+            f"{MAX_BYTES / 2**30:g} GiB; crop or downsample it."
+        )
+
+
+def check_version(path: Path, stored: dict[str, Any], name: str, newest: int) -> None:
+    """Check, within `reading`, that the header of one of our own formats can be understood."""
+    if stored["format"] != name:
+        raise ValueError(f"not a {name}")
+    if stored["format_version"] > newest:
+        raise InputError(f"'{path}' was saved by a newer napari-reg; update napari-reg to open it.")
+
+
+def check_writable(path: str | Path) -> None:
+    """Raise an InputError unless a file or folder can be written at `path`. Leaves nothing."""
+    with _scratch_beside(Path(path)):
+        pass
+
+
+@contextmanager
+def atomic(path: str | Path, *, remove: Collection[str] = ()) -> Iterator[Path]:
+    """Yield a scratch path to make a file or a folder at, and move that to `path` on success.
+
+    After any failure `path` is as it was. A folder that exists already keeps its other files,
+    except those named in `remove`. Missing parent folders are made.
+    """
+    with _scratch_beside(Path(path)) as scratch:
+        target = Path(path).resolve()
+        draft = scratch / "new" / (target.name or "root")
+        draft.parent.mkdir()
+        yield draft
+        if draft.is_dir() and target.is_dir():
+            _merge(draft, target, remove, scratch)
+        else:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.replace(target)
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    """Yield a temporary folder on the disk of `path`, from where a rename is atomic."""
+    try:
+        target = path.resolve()
+        home = target if target.is_dir() else next(filter(os.path.exists, target.parents))
+        with tempfile.TemporaryDirectory(prefix=".napari-reg-", dir=home) as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        cause = (error.strerror or "the disk refused").lower()
+        raise InputError(f"'{path}' cannot be written ({cause}); choose another place.") from error
+
+
+def _merge(draft: Path, folder: Path, remove: Collection[str], scratch: Path) -> None:
+    names = sorted(file.name for file in draft.iterdir())
+    old = scratch / "old"
+    old.mkdir()
+    moves = [(folder / name, old / name) for name in {*names, *remove} if (folder / name).is_file()]
+    moves += [(draft / name, folder / name) for name in names]
+    with ExitStack() as undo:
+        for source, target in moves:
+            undo.callback(_move_back, source, target)  # first, as Ctrl-C can land in between
+            source.replace(target)
+        undo.pop_all()
+
+
+def _move_back(source: Path, target: Path) -> None:
+    if not source.exists():
+        target.replace(source)

@@ -1,0 +1,82 @@
+"""NIfTI-1 and NIfTI-2, whose arrays are x, y, z and whose world is RAS."""
+
+from __future__ import annotations
+
+import gzip
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_reg.geometry import Grid, Image
+from napari_reg.io import spaces
+from napari_reg.io.files import captured_log, check_size
+from napari_reg.io.images.pixels import check_time, from_channels, storable
+
+SUFFIXES = (".nii.gz", ".nii")
+SIGNATURES = ()
+
+_MILLIMETRES = {1: 1e3, 3: 1e-3}  # by the header's code, for metres and micrometres
+
+
+def read(path: Path, time: int, is_label: bool) -> Image:
+    import nibabel
+
+    # As a stream, because nibabel alters file names in mixed case.
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with captured_log("nibabel.global"), opener(path, "rb") as stream:
+        is_second = nibabel.Nifti2Header.may_contain_header(stream.read(540))
+        stream.seek(0)
+        kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
+        file: Any = kind.from_file_map({"image": nibabel.FileHolder(fileobj=stream)}, mmap=False)
+        shape = (*file.shape, 1, 1, 1)[:4]
+        check_time(path, time, shape[3])
+        stored = file.dataobj
+        is_scaled = (stored.slope, stored.inter) != (1, 0)
+        check_size(path, (*shape[:3], *file.shape[4:]), max(stored.dtype.itemsize, 4 * is_scaled))
+        if shape[3] > 1:
+            data = stored[:, :, :, time]
+        else:
+            data = np.asarray(stored, np.float32 if is_scaled else None)
+        stream.read(1)  # at the end of its data, gzip compares the checksum
+    colours = data.dtype.names or ()
+    if colours:
+        data = np.stack([data[name] for name in colours], axis=-1)
+    elif is_scaled:
+        data = data.astype(np.float32, copy=False)
+    return from_channels(data, _grid(file), is_rgb=bool(colours), has_alpha="A" in colours)
+
+
+def write(image: Image, path: Path) -> None:
+    import imagecodecs
+    import nibabel
+
+    grid, data = spaces.itk_grid(image.grid), spaces.itk_pixels(storable(image), image.grid)
+    affine = spaces.RAS_TO_LPS @ spaces.lifted(grid.affine, 3)
+    is_colour = image.is_rgb and data.dtype == np.uint8
+    is_vector = image.channels > 1 and not is_colour
+    if is_colour:
+        data = np.ascontiguousarray(data).view([(name, "u1") for name in "RGBA"[: image.channels]])
+    data = data.reshape(*(*grid.shape, 1)[:3], 1, -1) if is_vector else data[..., 0]
+    kind = nibabel.Nifti1Image if max(data.shape) < 2**15 else nibabel.Nifti2Image
+    file = kind(data, affine, dtype=data.dtype)
+    # Readers differ on which form they trust, so both are set; a qform cannot hold a shear.
+    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    is_orthogonal = np.allclose(directions.T @ directions, np.eye(3), atol=1e-4)
+    file.set_qform(affine, code=int(is_orthogonal))
+    file.set_sform(affine, code=1)
+    file.header.set_xyzt_units("unknown" if image.grid.unit == "px" else "mm")
+    file.header.set_intent("vector" if is_vector else "none")
+    content = file.to_bytes()
+    path.write_bytes(imagecodecs.gzip_encode(content, level=1) if path.suffix == ".gz" else content)
+
+
+def _grid(file: Any) -> Grid:
+    header, affine = file.header, file.affine.copy()
+    if not (header["sform_code"] or header["qform_code"]):
+        # No orientation is stated. ITK's guess makes the exported transform fit this file there.
+        affine = spaces.RAS_TO_LPS @ np.diag([*(*header.get_zooms(), 1, 1)[:3], 1])
+    affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
+    if len(file.shape) == 2 and not affine[2, [0, 1, 3]].any():  # 2D to ITK as well
+        return Grid(file.shape, affine[np.ix_([0, 1, 3], [0, 1, 3])], "mm", "ras")
+    return spaces.medical_grid((*file.shape, 1, 1)[:3], affine)

@@ -1,0 +1,123 @@
+"""TIFF: plain, OME, ImageJ and pyramidal."""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_reg.errors import InputError
+from napari_reg.geometry import Grid, Image, units
+from napari_reg.io.files import captured_log, check_size
+from napari_reg.io.images.pixels import check_time, from_channels, storable
+from napari_reg.io.images.tiff_calibration import pixel_size
+
+SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".svs")
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+# When pages are lost, tifffile logs it and goes on with fewer, or with zeros.
+_LOST_PAGES = re.compile(r"invalid page offset|corrupted|missing|failed to read", re.IGNORECASE)
+
+
+def read(path: Path, time: int, is_label: bool) -> Image:
+    import tifffile
+
+    with captured_log("tifffile") as log, tifffile.TiffFile(path) as file:
+        # The largest, so that a slide's label or thumbnail is not taken for it.
+        number = max(range(len(file.series)), key=lambda index: file.series[index].size)
+        series = file.series[number]
+        if _is_stack_of_single_pages(file):
+            check_time(path, time, 1)
+            check_size(path, (len(file.series), series.nbytes))
+            stacks = [np.concatenate([_stack(path, plane, 0) for plane in file.series])]
+        else:
+            stacks = [_stack(path, level, time) for level in series.levels]
+        full, *coarser = (_as_image(stack, file, number, is_label) for stack in stacks)
+    if any(map(_LOST_PAGES.search, log)):
+        raise EOFError(log)
+    return full.replace(levels=[level.data for level in coarser if level.ndim == full.ndim])
+
+
+def write(image: Image, path: Path) -> None:
+    import tifffile
+
+    data, grid = storable(image), image.grid
+    axes = "ZYX"[-image.ndim :]
+    if image.is_rgb:
+        axes += "S"
+    else:
+        data, axes = np.moveaxis(data, -1, 0), "C" + axes
+        if image.channels == 1:
+            data, axes = data[0], axes[1:]
+    metadata: dict[str, Any] = {"axes": axes}
+    options: dict[str, Any] = {"photometric": "rgb" if image.is_rgb else "minisblack"}
+    if scale := units.conversion(grid.unit, "um"):
+        sizes = (grid.spacing[::-1] * scale).tolist()
+        metadata |= {f"PhysicalSize{axis}": size for axis, size in zip("XYZ", sizes)}
+        options |= {"resolution": (1e4 / sizes[0], 1e4 / sizes[1]), "resolutionunit": "CENTIMETER"}
+    is_ome = bool(scale) or "C" in axes or "Z" in axes or path.name.endswith(SUFFIXES[2:4])
+    if is_ome and data.dtype.name in ("int64", "uint64"):  # which OME does not have
+        narrow = data.astype(np.int32)
+        data = narrow if np.array_equal(narrow, data) else data.astype(float)
+    tifffile.imwrite(path, data, ome=is_ome, metadata=metadata, **options)
+
+
+def _is_stack_of_single_pages(file: Any) -> bool:
+    """Whether the slices were appended one by one, which makes each a series of its own."""
+    kinds = {(series.shape, series.dtype, len(series)) for series in file.series}
+    return file.is_shaped and len(file.series) > 1 and len(kinds) == 1 and kinds.pop()[2] == 1
+
+
+def _stack(path: Path, series: Any, time: int) -> np.ndarray:
+    """Return one time point as z, y, x, channel."""
+    axes, shape, page = _named_axes(path, series), series.shape, series.keyframe
+    times = shape[axes.index("T")] if "T" in axes else 1
+    check_time(path, time, times)
+    pages = len(series)
+    by_page = axes[0] == "T" and pages > 1 and pages * page.size == series.size
+    check_size(path, (series.nbytes // (times if by_page else 1),))
+    if by_page:
+        wanted = range(time * pages // times, (time + 1) * pages // times)
+        data = series.parent.asarray(key=wanted, series=series).reshape(1, *shape[1:])
+        time = 0
+    else:
+        data = series.asarray().reshape(shape)
+    absent = [axis for axis in "TZYXCS" if axis not in axes]
+    data = data.reshape(*data.shape, *[1] * len(absent))
+    data = data.transpose([[*axes, *absent].index(axis) for axis in "TZYXCS"])[time]
+    return np.ascontiguousarray(data.reshape(*data.shape[:3], math.prod(data.shape[3:])))
+
+
+def _named_axes(path: Path, series: Any) -> str:
+    """Return the series' axes, with those that the file does not name taken as z, then channel."""
+    spare = [axis for axis in "ZCTS" if axis not in series.axes]
+    axes = "".join(axis if axis in "TZYXCS" or not spare else spare.pop(0) for axis in series.axes)
+    if not set(axes) <= set("TZYXCS") or len(set(axes)) < len(axes):
+        raise InputError(
+            f"'{path}' has more axes than time, z, y, x and channel; save the part to align."
+        )
+    return axes
+
+
+def _as_image(stack: np.ndarray, file: Any, series: int, is_label: bool) -> Image:
+    from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+    page = file.series[series].keyframe
+    is_plain = not (file.is_imagej or file.is_ome)  # whose palettes only tint the intensities
+    is_rgb = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    if page.photometric == PHOTOMETRIC.PALETTE and is_plain and not is_label:
+        colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+        is_rgb = bool(np.ptp(colours, axis=1).any())
+        stack = colours.astype(np.uint8)[:, : 3 if is_rgb else 1].take(stack[..., 0], axis=0)
+    has_alpha = stack.shape[-1] == page.samplesperpixel and page.extrasamples in (
+        (EXTRASAMPLE.ASSOCALPHA,),
+        (EXTRASAMPLE.UNASSALPHA,),
+    )
+    shape = stack.shape[:3] if len(stack) > 1 else stack.shape[1:3]
+    sizes = pixel_size(file, series)
+    grid = Grid.upright(shape, sizes[: len(shape)], unit="um") if sizes else Grid.upright(shape)
+    is_rgb = is_rgb and stack.shape[-1] - has_alpha == 3
+    return from_channels(stack, grid, is_rgb=is_rgb, has_alpha=has_alpha)

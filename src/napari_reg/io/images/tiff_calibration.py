@@ -1,0 +1,77 @@
+"""Where a TIFF keeps its pixel size: OME's XML, ImageJ's or Aperio's description, or its tags."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+from xml.etree import ElementTree
+
+_MICROMETRES = {
+    **dict.fromkeys(("å", "angstrom"), 1e-4),
+    **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-3),
+    **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"), 1.0),
+    **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e3),
+    **dict.fromkeys(("cm", "centimeter", "centimetre"), 1e4),
+    **dict.fromkeys(("in", "inch", "inche"), 25400.0),
+    **dict.fromkeys(("m", "meter", "metre"), 1e6),
+}
+_TAG_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+# Pixels per inch or centimetre, up to this density, are meant for a screen or a printer.
+_FINEST_PRINT_DPI = 1201
+
+
+def pixel_size(file: Any, series: int) -> tuple[float, float, float] | None:
+    """Return x, y, z in µm, or None without a real calibration. An unstated z equals x."""
+    page = file.series[series].keyframe
+    if file.is_ome:
+        sizes = _from_ome(file.ome_metadata, series)
+    elif file.is_imagej and "unit" in file.imagej_metadata:
+        sizes = _from_imagej(file.imagej_metadata, page)
+    elif found := re.search(r"\bMPP = (\d*\.?\d+)", page.description):
+        sizes = [float(found[1])] * 3
+    else:
+        sizes = [math.nan] * 3
+    if not _is_size(sizes[0]):
+        unit = _TAG_UNITS.get(page.resolutionunit, "")
+        sizes = [*_from_tags(page, unit, unit), math.nan]
+    x, y, z = (size if _is_size(size) else sizes[0] for size in sizes)
+    return (x, y, z) if _is_size(x) else None
+
+
+def _from_ome(xml: str, series: int) -> list[float]:
+    images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
+    stated = images[series].attrib if series < len(images) else {}
+    sizes = [
+        float(stated.get(f"PhysicalSize{axis}", "nan"))
+        * _micrometres(stated.get(f"PhysicalSize{axis}Unit", "um"))
+        for axis in "XYZ"
+    ]
+    # Converters copy a print density into the XML, where 72 dpi becomes 352.8 µm.
+    copied = any(math.isclose(sizes[0], 25400 / dpi, rel_tol=5e-4) for dpi in (72, 96, 150, 300))
+    return [math.nan] * 3 if copied else sizes
+
+
+def _from_imagej(stated: dict[str, Any], page: Any) -> list[float]:
+    unit = stated["unit"]
+    step = abs(float(stated.get("spacing", 1)))  # ImageJ leaves out a step of 1
+    x, y = _from_tags(page, unit, stated.get("yunit", unit))
+    return [x, y, step * _micrometres(stated.get("zunit", unit))]
+
+
+def _from_tags(page: Any, *units: str) -> list[float]:
+    sizes = []
+    for tag, unit in zip(("XResolution", "YResolution"), map(_micrometres, units)):
+        pixels, length = page.tags.valueof(tag, (0, 1))
+        size = unit * length / pixels if pixels else math.nan
+        is_print = unit >= _MICROMETRES["cm"] and size > 25400 / _FINEST_PRINT_DPI
+        sizes.append(math.nan if is_print else size)
+    return sizes
+
+
+def _micrometres(unit: object) -> float:
+    return _MICROMETRES.get(str(unit).strip().casefold().removesuffix("s"), math.nan)
+
+
+def _is_size(size: float) -> bool:
+    return 0 < size < math.inf

@@ -1,0 +1,125 @@
+"""Transforms for ITK, ANTs and 3D Slicer: any fields in fixed physical space, then one affine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_reg.deferred import torch
+from napari_reg.geometry import Grid, matrices
+from napari_reg.geometry.image import to_numpy
+from napari_reg.io import spaces
+from napari_reg.io.files import atomic
+from napari_reg.io.images.itk import itk_writing
+from napari_reg.transforms import Affine, DisplacementField, Transform, VelocityField
+
+MAX_NODES = 2_000_000
+
+
+def write_itk_transform(transform: Transform, fixed: Grid, moving: Grid, path: str | Path) -> Path:
+    """Write a file for `SimpleITK.ReadTransform` that equals `transform` all over `fixed`.
+
+    Affines and fields are exact. Anything else is sampled, on about `MAX_NODES` nodes at most.
+    """
+    import SimpleITK as sitk
+
+    fixed, moving = in_one_dimension(fixed, moving)
+    parts = _exact_parts(transform, fixed) or _sampled_parts(transform, fixed)
+    # From ITK's fixed space to the world that the next part takes; affines gather here.
+    to_world = np.linalg.inv(_to_itk(fixed))
+    ndim = len(to_world) - 1
+    fields = []
+    for part in parts:
+        if isinstance(part, Affine):
+            to_world = spaces.lifted(part.matrix, ndim) @ to_world
+        else:
+            fields.append(_itk_field(*part, np.linalg.inv(to_world)))
+    matrix = _to_itk(moving) @ to_world
+    affine = sitk.AffineTransform(matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist())
+    whole = sitk.CompositeTransform([affine, *reversed(fields)]) if fields else affine
+    with atomic(path) as draft, itk_writing():
+        sitk.WriteTransform(whole, str(draft))
+    return Path(path)
+
+
+def in_one_dimension(fixed: Grid, moving: Grid) -> tuple[Grid, Grid]:
+    """Return the grids as the ITK file sees them: a slice is 3D only if its partner is too."""
+    if fixed.placement is None or moving.placement is None:
+        return replace(fixed, placement=None), replace(moving, placement=None)
+    return fixed, moving
+
+
+# An affine, or world vectors (ndim, *grid.shape) on a grid.
+_Part = Affine | tuple[Grid, np.ndarray]
+
+
+def _exact_parts(transform: Transform, fixed: Grid) -> Sequence[_Part] | None:
+    """Return the parts in the order that they apply, if ITK has all their kinds.
+
+    ITK's fields are zero beyond their edge and ours constant, so each is padded to cover every
+    point that can reach it.
+    """
+    parts: list[_Part] = []
+    reached = fixed.corners  # the points' convex hull holds the fixed grid, as mapped so far
+    for part in reversed(transform.parts):
+        if isinstance(part, Affine):
+            parts.append(part)
+            reached = part(reached)
+            continue
+        field = part.displacement if isinstance(part, VelocityField) else part
+        if not isinstance(field, DisplacementField):
+            return None
+        grid, vectors = field.grid, to_numpy(field.vectors)
+        index = grid.world_to_index(reached)
+        before = np.ceil(-index.min(axis=0)).clip(min=0).astype(int)
+        after = np.ceil(index.max(axis=0) + 1 - grid.shape).clip(min=0).astype(int)
+        covering = grid.sublattice((before + grid.shape + after).tolist(), -before)
+        if covering.size > max(MAX_NODES, 2 * grid.size):
+            return None
+        parts.append((covering, np.pad(vectors, [(0, 0), *zip(before, after)], mode="edge")))
+        longest = math.sqrt(grid.ndim) * max(vectors.max(), -vectors.min())
+        reached = covering.padded(np.ceil(longest / grid.spacing).astype(int)).corners
+    return parts
+
+
+def _sampled_parts(transform: Transform, fixed: Grid) -> Sequence[_Part]:
+    """Return a field over `fixed` and then the nearest affine, which stays valid beyond it."""
+    spacing = max(min(transform.detail, fixed.extent.max()) / 4, fixed.spacing_for(MAX_NODES))
+    grid = fixed.coarsened(spacing).padded(1)
+    plane = np.column_stack([fixed.corners, np.ones(len(fixed.corners))])
+    fitted = np.linalg.lstsq(plane, transform(fixed.corners))[0].T
+    is_usable = np.linalg.cond(fitted[:, :-1]) < 1e3
+    linear = fitted[:, :-1] if is_usable else np.eye(fixed.ndim)
+    affine = Affine(matrices.homogeneous(linear, fitted[:, -1]))
+    like = torch.empty(0, dtype=torch.float64)
+    rest = affine.inverse() @ transform
+    vectors = rest.map_grid(grid, like) - Affine.identity(grid.ndim).map_grid(grid, like)
+    return [(grid, vectors.numpy()), affine]
+
+
+def _to_itk(grid: Grid) -> np.ndarray:
+    if grid.placement is None:
+        return spaces.world_to_itk(grid)
+    # Slices of any thickness map onto each other millimetre for millimetre.
+    placement = grid.placement.copy()
+    placement[:3, 2] = np.cross(placement[:3, 0], placement[:3, 1])
+    return spaces.world_to_itk(replace(grid, placement=placement))
+
+
+def _itk_field(grid: Grid, vectors: np.ndarray, to_itk: np.ndarray) -> Any:
+    import SimpleITK as sitk
+
+    ndim = len(to_itk) - 1
+    affine = spaces.lifted(grid.affine, ndim)
+    if ndim > grid.ndim:  # one thick slice, so that points a little off the plane move too
+        affine[2, 2] = grid.extent.max()
+    itk_grid = Grid((*grid.shape, 1)[:ndim], to_itk @ affine)
+    # Turned in the order that ITK stores, which saves a copy.
+    stored = vectors.T.reshape(-1, grid.ndim) @ to_itk[:-1, : grid.ndim].T
+    pixels = spaces.reverse_space(stored.reshape(*itk_grid.shape[::-1], ndim))
+    return sitk.DisplacementFieldTransform(spaces.to_simpleitk(pixels, itk_grid))

@@ -1,0 +1,126 @@
+"""Our own transform format: a NumPy archive of a JSON header and the arrays that it names."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_reg.errors import InputError
+from napari_reg.geometry import Grid, Image
+from napari_reg.geometry.image import to_numpy
+from napari_reg.io.files import atomic, check_size, check_version, reading
+from napari_reg.transforms import (
+    Affine,
+    Chain,
+    DisplacementField,
+    Inverse,
+    ThinPlateSpline,
+    Transform,
+    VelocityField,
+)
+
+FILE_NAME = "transform.npz"
+_FORMAT, _VERSION = "napari-reg transform", 1
+_FIELDS = {"displacement": DisplacementField, "velocity": VelocityField}
+
+
+def write_transform(transform: Transform, path: str | Path) -> Path:
+    """Write a transform so that `read_transform` gives exactly it back."""
+    arrays: dict[str, Any] = {}
+    header = {"format": _FORMAT, "format_version": _VERSION}
+    text = json.dumps(header | {"transform": transform_to_json(transform, arrays)})
+    with atomic(path) as draft, draft.open("wb") as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+    return Path(path)
+
+
+def read_transform(
+    path: str | Path,
+    fixed: Image | None = None,
+    moving: Image | None = None,
+    format: str | None = None,
+) -> Transform:
+    """Read a map from fixed world to moving world, from our own file or a result folder.
+
+    If `fixed` or `moving` is given, the transform must suit it. The only `format` is "napari-reg".
+    """
+    path = Path(path)
+    if format not in (None, "napari-reg"):
+        raise InputError(f"The transform format {format!r} is unknown; use 'napari-reg'.")
+    if path.is_dir():
+        path /= FILE_NAME
+    with reading(path, "a napari-reg transform"):
+        with zipfile.ZipFile(path) as archive:
+            check_size(path, [sum(member.file_size for member in archive.infolist())])
+        with np.load(path, allow_pickle=False) as arrays:
+            header = json.loads(arrays["header"].tobytes())
+            check_version(path, header, _FORMAT, _VERSION)
+            transform = transform_from_json(header["transform"], arrays)
+    for image, unit in ((fixed, transform.fixed_unit), (moving, transform.moving_unit)):
+        if image and (image.ndim != transform.ndim or unit not in (None, image.grid.unit)):
+            raise InputError(
+                f"'{path}' is {transform.ndim}D in {unit or 'any unit'} but its image "
+                f"{image.ndim}D in {image.grid.unit}; choose a transform made for this pair."
+            )
+    return transform
+
+
+def transform_to_json(transform: Transform, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Describe a transform for JSON. Fields' vectors are added to `arrays`, under new names."""
+    own: dict[str, Any]
+    match transform:
+        case Affine(matrix=matrix):
+            own = {"kind": "affine", "matrix": matrix.tolist()}
+        case ThinPlateSpline(fixed=fixed, moving=moving, smoothing=smoothing):
+            own = {"kind": "thin-plate", "fixed": fixed.tolist(), "moving": moving.tolist()}
+            own["smoothing"] = float(smoothing)
+        case DisplacementField() | VelocityField():
+            kind = next(name for name, field in _FIELDS.items() if isinstance(transform, field))
+            name = f"vectors_{len(arrays)}"
+            arrays[name] = to_numpy(transform.vectors)
+            own = {"kind": kind, "grid": grid_to_json(transform.grid), "vectors": name}
+        case Chain(links=links):
+            own = {"kind": "chain", "links": [transform_to_json(link, arrays) for link in links]}
+        case Inverse(forward=forward):
+            own = {"kind": "inverse", "forward": transform_to_json(forward, arrays)}
+        case _:
+            raise InputError(
+                f"A {type(transform).__name__} cannot be saved; sample it as a DisplacementField."
+            )
+    return own | {"fixed_unit": transform.fixed_unit, "moving_unit": transform.moving_unit}
+
+
+def transform_from_json(stored: Mapping[str, Any], arrays: Mapping[str, Any]) -> Transform:
+    """Rebuild a transform from what `transform_to_json` gave."""
+    transform: Transform
+    match stored["kind"]:
+        case "affine":
+            transform = Affine(stored["matrix"])
+        case "thin-plate":
+            transform = ThinPlateSpline(stored["fixed"], stored["moving"], stored["smoothing"])
+        case "chain":
+            transform = Chain(tuple(transform_from_json(link, arrays) for link in stored["links"]))
+        case "inverse":
+            transform = Inverse(transform_from_json(stored["forward"], arrays))
+        case kind:
+            transform = _FIELDS[kind](grid_from_json(stored["grid"]), arrays[stored["vectors"]])
+    return transform.with_units(stored["fixed_unit"], stored["moving_unit"])
+
+
+def grid_to_json(grid: Grid) -> dict[str, Any]:
+    return {
+        "shape": list(grid.shape),
+        "affine": grid.affine.tolist(),
+        "unit": grid.unit,
+        "frame": grid.frame,
+        "placement": None if grid.placement is None else grid.placement.tolist(),
+    }
+
+
+def grid_from_json(stored: Mapping[str, Any]) -> Grid:
+    return Grid(*(stored[name] for name in ("shape", "affine", "unit", "frame", "placement")))
