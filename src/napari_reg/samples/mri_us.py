@@ -38,12 +38,12 @@ def mri_us(seed: int = 0) -> Sample:
     # The probe's own frame has the beam's apex at the origin, and looks down z.
     local = matrices.homogeneous(0.6 * np.eye(3), (-40.5, -29.7, -97.0))
     from_the_right = Affine.similarity((0.0, 68.0, 6.0), shift=(87.0, 9.0, 52.0))
-    probe = from_the_right @ Affine.similarity((0.0, 0.0, 78.0))
+    probe = Affine(from_the_right.matrix @ Affine.similarity((0.0, 0.0, 78.0)).matrix)
     fan = Grid((136, 100, 104), local, "mm")
     centre = probe(fan.centre)
     truth = Affine.similarity((3.0, -2.4, 3.2), shift=(4.2, -4.6, 3.2), centre=centre)
     # The tracker reports the probe in the wrong place, by just what the truth undoes.
-    ultrasound = Grid(fan.shape, (truth.inverse() @ probe).matrix @ local, "mm", "ras")
+    ultrasound = Grid(fan.shape, truth.inverse().matrix @ probe.matrix @ local, "mm", "ras")
 
     echoes, well_inside = _sweep(rng, head, fan, probe)
     return Sample.with_landmarks(
