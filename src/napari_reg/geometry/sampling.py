@@ -36,6 +36,14 @@ def lattice(matrix: np.ndarray, shape: Sequence[int], like: Tensor) -> Tensor:
     return points
 
 
+def add_lattice(vectors: Tensor, matrix: np.ndarray) -> Tensor:
+    """Add `lattice(matrix, ...)` to `vectors` (ndim, *shape) in place, without building it."""
+    ndim, first, *rest = vectors.shape
+    vectors += lattice(matrix, (1, *rest), vectors)
+    along_first = matrix * np.eye(ndim + 1)[0]
+    return vectors.add_(lattice(along_first, (first, *[1] * len(rest)), vectors))
+
+
 def sample_cube(values: Tensor, cube: Tensor, outside: Outside = "border") -> Tensor:
     """Interpolate `values` (C, *shape) at `cube` (ndim, ...), and return (C, ...)."""
     ndim, flat = len(cube), cube.reshape(len(cube), -1)

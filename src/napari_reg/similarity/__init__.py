@@ -1,1 +1,30 @@
-"""How alike two images are."""
+"""How alike two images are, and how smooth a deformation is."""
+
+from typing import Literal
+
+from napari_reg.geometry.level import Level
+from napari_reg.similarity.base import Similarity
+from napari_reg.similarity.gradient_fields import GradientFields
+from napari_reg.similarity.local_ncc import LocalNCC
+from napari_reg.similarity.mutual_information import MutualInformation
+from napari_reg.similarity.squared_error import SelfSimilarity, SquaredError
+from napari_reg.similarity.structure import StructureCorrelation
+
+__all__ = ["Measure", "Similarity", "make_similarity"]
+
+Measure = Literal["ncc", "structure", "mse", "mi", "ngf", "mind"]
+
+_WITHOUT_WINDOW: dict[Measure, type[Similarity]] = {
+    "structure": StructureCorrelation,
+    "mse": SquaredError,
+    "mi": MutualInformation,
+    "ngf": GradientFields,
+    "mind": SelfSimilarity,
+}
+
+
+def make_similarity(measure: Measure, fixed: Level, moving: Level, radius: int = 2) -> Similarity:
+    """Set up `measure` on two levels in one world. `radius` is the window of local NCC."""
+    if measure == "ncc":
+        return LocalNCC(fixed, moving, radius)
+    return _WITHOUT_WINDOW[measure](fixed, moving)

@@ -6,11 +6,15 @@ from typing import Any
 from napari_reg.errors import InputError
 from napari_reg.stages.base import Progress, Stage
 from napari_reg.stages.landmark_fit import LandmarkFit
+from napari_reg.stages.block_match import BlockMatch
+from napari_reg.stages.deformable import Deformable
+from napari_reg.stages.linear import Linear
+from napari_reg.stages.search import Search
 
-__all__ = ["STAGES", "LandmarkFit", "Progress", "Stage", "stage_from_settings"]
+__all__ = ["STAGES", "BlockMatch", "Deformable", "LandmarkFit", "Linear", "Search", "Progress", "Stage", "stage_from_settings"]
 
 STAGES: dict[str, type[Stage]] = {
-    stage.model_fields["method"].default: stage for stage in (LandmarkFit,)
+    stage.model_fields["method"].default: stage for stage in (LandmarkFit, Search, BlockMatch, Linear, Deformable)
 }
 
 

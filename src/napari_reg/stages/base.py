@@ -11,8 +11,16 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
+from napari_reg.geometry.pyramid import Contrast, Preparation
+from napari_reg.optimisation.scene import Scene
 from napari_reg.quality import Evidence
 from napari_reg.transforms import Transform
+
+MEASURES = (
+    "What counts as alike. 'ncc' is local correlation and 'structure' the correlation of fine "
+    "detail; 'mi' is mutual information, 'ngf' the direction of edges and 'mind' self-similarity. "
+    "'mse' needs the same contrast in both images."
+)
 
 
 @dataclass(frozen=True)
@@ -60,3 +68,19 @@ class Stage(BaseModel):
     @abstractmethod
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         """Improve on `start`. The last progress is the outcome; to cancel, stop iterating."""
+
+
+class ImageStage(Stage):
+    """A stage that compares pixels."""
+
+    contrast: Contrast = setting(
+        "linear",
+        "'linear' compares values as they are. 'density' compares the amount of tissue: optical "
+        "density in bright-field, the root of the signal otherwise. 'stains' does so per channel.",
+    )
+    ignore_padding: bool = setting(
+        False, "Leave out pixels with the lowest value, such as those around an ultrasound fan."
+    )
+
+    def scene(self, pair: Pair, start: Transform) -> Scene:
+        return Scene(pair, start, Preparation(self.contrast, self.ignore_padding))

@@ -1,0 +1,1 @@
+"""The numerical work behind the stages. Everything here sees both images in the fixed world."""

@@ -1,0 +1,120 @@
+"""A pair as a stage sees it: both images in the fixed world, through the transform so far."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from napari_reg.deferred import torch
+from napari_reg.errors import InputError
+from napari_reg.geometry import Grid, Landmarks, Pair, matrices, sampling
+from napari_reg.geometry.level import Level
+from napari_reg.geometry.pyramid import Preparation
+from napari_reg.transforms import Affine, Transform
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A stage finds a correction within the fixed world, and its outcome is `start @ correction`.
+
+    So no stage needs to know what kind of transform it starts from, or the moving image's unit.
+    """
+
+    pair: Pair
+    start: Transform
+    preparation: Preparation
+
+    @property
+    def grid(self) -> Grid:
+        return self.pair.pyramids(self.preparation)[0].finest.grid
+
+    @cached_property
+    def scale(self) -> float:
+        """Moving world units per fixed world unit."""
+        if isinstance(self.start, Affine):
+            return float(matrices.mean_scale(self.start.matrix))
+        inner = (self.grid.corners + self.grid.centre) / 2
+        stretch = np.abs(np.linalg.det(self.start.jacobian(inner))).mean()
+        return float(stretch ** (1 / self.grid.ndim))
+
+    @property
+    def moving_grid(self) -> Grid:
+        return self.pair.pyramids(self.preparation)[1].finest.grid
+
+    @property
+    def finest(self) -> float:
+        """The spacing below which one of the images has nothing more to show."""
+        return float(max(self.grid.spacing.min(), self.moving_grid.spacing.min() / self.scale))
+
+    @cached_property
+    def landmarks(self) -> Landmarks:
+        """The pairs to fit, with their moving side in the fixed world."""
+        pairs = self.pair.landmarks or Landmarks.empty(self.grid.ndim)
+        moving = self.start.inverse()(pairs.moving) if pairs else pairs.moving
+        return replace(pairs, moving=moving, moving_unit=pairs.fixed_unit)
+
+    def corrected(self, correction: Transform | np.ndarray) -> Transform:
+        return self.start @ (Affine(correction) if isinstance(correction, np.ndarray) else correction)
+
+    def after(self, correction: Transform | np.ndarray) -> Scene:
+        return replace(self, start=self.corrected(correction))
+
+    def fixed(self, spacing: float) -> Level:
+        return self.pair.pyramids(self.preparation)[0].at(spacing)
+
+    def moving(self, spacing: float) -> Level:
+        """Return the moving image in the fixed world. Under an affine start no pixel changes."""
+        level = self.pair.pyramids(self.preparation)[1].at(spacing * self.scale)
+        if isinstance(self.start, Affine):
+            return level.placed(np.linalg.inv(self.start.matrix))
+        grid = self.grid.coarsened(spacing)
+        grid = grid.padded(np.array(grid.shape) // 8 + 2)
+        to_cube = Affine(sampling.world_to_cube(level.grid)) @ self.start
+        values, weight = level.sample(to_cube.map_grid(grid, level.values).contiguous())
+        return Level(values, grid, weight)
+
+    def spacing_for(self, pixels: float) -> float:
+        """Return the spacing at which the part of the fixed image in play has about `pixels`."""
+        shared = min(1, max(self.overlap[0], 1 / 16) * 1.5) * self._valid_share
+        return max(self.grid.spacing_for(pixels / max(shared, 1 / 16)), self.finest)
+
+    def ladder(self, finest: float, levels: int) -> list[float]:
+        """Return spacings that halve down to `finest`, without those that leave too few pixels."""
+        coarsest = self.spacing_for(10**self.grid.ndim)
+        spacings = [finest * 2**level for level in reversed(range(1, levels))]
+        return [*(spacing for spacing in spacings if spacing <= coarsest), finest]
+
+    @cached_property
+    def overlap(self) -> tuple[float, float]:
+        """The shares of the valid fixed and of the valid moving image that the other covers."""
+        fixed, moving = self.thumbnails
+        to_cube = Affine(sampling.world_to_cube(moving.grid)) @ self.start
+        weight = moving.sample(to_cube.map_grid(fixed.grid, fixed.values).contiguous())[1]
+        shared = float((weight * fixed.valid).sum()) * abs(np.linalg.det(fixed.grid.affine))
+        sizes = [
+            float(level.valid.sum()) * abs(np.linalg.det(level.grid.affine))
+            for level in (fixed, moving)
+        ]
+        return shared / sizes[0], min(1, shared * self.scale**self.grid.ndim / sizes[1])
+
+    def require_overlap(self) -> None:
+        if max(self.overlap) < 0.01:
+            raise InputError(
+                "The images do not overlap where their headers or the starting transform put "
+                "them; check the files and masks, or give a few landmarks to fit."
+            )
+
+    @property
+    def _valid_share(self) -> float:
+        return float(torch.mean(self.thumbnails[0].valid))
+
+    @cached_property
+    def thumbnails(self) -> tuple[Level, Level]:
+        pixels = 128**2 if self.grid.ndim == 2 else 40**3
+        fixed, moving = (
+            pyramid.at(pyramid.finest.grid.spacing_for(pixels))
+            for pyramid in self.pair.pyramids(self.preparation)
+        )
+        return fixed, moving
