@@ -58,7 +58,7 @@ def non_diffeomorphic_volume(
     share = folded / (first.mean().abs() * (4 if grid.ndim == 2 else 12))
     if mask is None:
         return float(share.mean())
-    return float(share.numpy()[mask[(slice(-1),) * grid.ndim]].mean())
+    return float(share.numpy()[mask[(slice(-1),) * grid.ndim] > 0].mean())
 
 
 def _mapped_lattice(transform: Transform, grid: Grid) -> tuple[Grid, Tensor]:

@@ -92,6 +92,10 @@ class Transform(ABC):
         """Return where the search for the inverse of `points` starts."""
         return 2 * points - self._map(points)
 
+    def _inverse_detail(self) -> float:
+        """Return `detail` as a length in the moving world."""
+        return self.detail
+
     def _on_rows(self, function: Callable[[Tensor], Tensor], points: Points) -> Points:
         points = matrices.as_points(points, self.ndim)
         from_numpy = isinstance(points, np.ndarray)
@@ -155,7 +159,7 @@ class Inverse(Transform):
 
     @property
     def detail(self) -> float:
-        return self.forward.detail
+        return self.forward._inverse_detail()
 
     def inverse(self) -> Transform:
         return self.forward.with_units(self.moving_unit, self.fixed_unit)

@@ -22,7 +22,8 @@ def pairs_needed(model: Model, ndim: int) -> int:
 
 def spanned_dimensions(points: np.ndarray) -> int:
     """Return 0 for one point, 1 for points on a line, 2 for a plane and 3 for a volume."""
-    spread = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
+    offsets = points - points[0]  # exactly zero for repeats of one point, unlike from the mean
+    spread = np.linalg.svd(offsets - offsets.mean(axis=0), compute_uv=False)
     return int((spread > 1e-3 * spread[0]).sum())
 
 

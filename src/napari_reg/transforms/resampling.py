@@ -36,6 +36,18 @@ def resample(
             f"The image is in {moving.grid.unit} but the transform leads to "
             f"{transform.moving_unit}; give it the pixel size of the registered image."
         )
+    if transform.fixed_unit not in (None, onto.unit):
+        raise InputError(
+            f"The grid is in {onto.unit} but the transform starts from {transform.fixed_unit}; "
+            "give it the pixel size of the fixed image."
+        )
+    if fill is not None and moving.dtype.kind in "iu":
+        limits = np.iinfo(moving.dtype)
+        if not limits.min <= fill <= limits.max:
+            raise InputError(
+                f"Pixels of type {moving.dtype} cannot hold the fill value {fill}; "
+                f"choose one from {limits.min} to {limits.max}."
+            )
     to_index = Affine(moving.grid.inverse_affine) @ transform
     fill = moving.background if fill is None else fill
     data = np.full((*onto.shape, moving.channels), fill, moving.dtype.newbyteorder("="))
@@ -55,7 +67,7 @@ def _tiles(grid: Grid) -> Iterator[tuple[tuple[slice, ...], Grid]]:
     edge = _TILE[max(2, sum(size > 1 for size in grid.shape))]
     for start in itertools.product(*(range(0, size, edge) for size in grid.shape)):
         stop = np.minimum(np.add(start, edge), grid.shape)
-        yield tuple(map(slice, start, stop)), grid.sublattice(stop - start, start)
+        yield tuple(map(slice, start, stop)), grid.sublattice((stop - start).tolist(), start)
 
 
 def _pull(moving: Image, index: Tensor, data: np.ndarray, mask: np.ndarray) -> None:

@@ -35,6 +35,11 @@ class ThinPlateSpline(Transform):
                 f"A thin-plate spline takes at most {MAX_PAIRS} pairs, but got {len(pairs)}; "
                 "use fewer, or fit an affine."
             )
+        if not pairs.complete.all():
+            raise LandmarkError("A landmark's position is missing; place it or remove the pair.")
+        if not pairs or np.linalg.matrix_rank(self.fixed - self.fixed[0]) < self.ndim:
+            where = "on one line" if self.ndim == 2 else "in one plane"
+            raise LandmarkError(f"The spline's landmarks lie {where}; add a pair away from it.")
         if not self.smoothing and len(np.unique(self.fixed, axis=0)) < len(pairs):
             raise LandmarkError("Two landmarks are on the same fixed point; move or remove one.")
 
@@ -80,6 +85,9 @@ class ThinPlateSpline(Transform):
         chunks = unit.split(max(1, 500_000 // count))  # small enough to stay in cache
         bend = torch.cat([self._kernel(chunk, knots) @ weights[:count] for chunk in chunks])
         return bend + unit @ weights[count:-1] + weights[-1]
+
+    def _inverse_detail(self) -> float:
+        return self.detail * float(np.sqrt(self.moving.var(axis=0).sum())) / self._radius
 
     def _guess_inverse(self, points: Tensor) -> Tensor:
         return ThinPlateSpline(self.moving, self.fixed, self.smoothing + 1e-6)._map(points)
