@@ -124,12 +124,13 @@ def load_result(folder: str | Path) -> Result:
     report = read_report(folder)
     with reading(folder / REPORT, "a napari-reg report"):
         listed = report["files"].get("landmarks")
+        has_landmarks = listed and (folder / listed["name"]).exists()
         return Result(
             transform=io.read_transform(folder / TRANSFORM),
             fixed_grid=io.grid_from_json(report["grids"]["fixed"]),
             moving_grid=io.grid_from_json(report["grids"]["moving"]),
             recipe=tuple(map(stage_from_settings, report["recipe"])),
-            landmarks=io.read_landmarks(folder / listed["name"]) if listed else None,
+            landmarks=io.read_landmarks(folder / listed["name"]) if has_landmarks else None,
             _loaded_from=(folder, report),
             **{
                 name: report[name]

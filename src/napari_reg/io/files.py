@@ -17,14 +17,19 @@ from napari_reg.errors import InputError, RegistrationError
 MAX_BYTES = 2**31
 
 
+def check_exists(path: Path, kind: str) -> None:
+    # os.path, as pathlib raises on a name that is too long or a folder that is closed.
+    if os.path.isdir(path):  # noqa: PTH112
+        raise InputError(f"'{path}' is a folder; choose {kind} file.")
+    if not os.path.exists(path):  # noqa: PTH110
+        raise InputError(f"There is no file '{path}'; check its name and folder.")
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a library raises on a missing or damaged file into an InputError."""
+    check_exists(path, kind)
     try:
-        if path.is_dir():
-            raise InputError(f"'{path}' is a folder; choose {kind} file.")
-        if not path.exists():
-            raise InputError(f"There is no file '{path}'; check its name and folder.")
         yield
     except (RegistrationError, ImportError):
         raise

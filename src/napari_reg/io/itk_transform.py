@@ -1,4 +1,4 @@
-"""Transforms for ITK, ANTs and 3D Slicer: any fields in fixed physical space, then one affine."""
+"""Transforms for ITK: any fields in fixed physical space, then one affine."""
 
 from __future__ import annotations
 

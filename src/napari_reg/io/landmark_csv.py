@@ -80,7 +80,7 @@ def _points(table: Table, prefixes: list[str]) -> list[np.ndarray]:
         values = values[..., :2]
     empty = np.isnan(values)
     for row in np.flatnonzero((empty.any(axis=-1) & ~empty.all(axis=-1)).any(axis=-1)):
-        raise table.error(row, "has only part of a point; give all its coordinates or none")
+        raise table.error(int(row), "has only part of a point; give all its coordinates or none")
     return list(values.swapaxes(0, 1))
 
 

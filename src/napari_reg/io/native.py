@@ -49,11 +49,9 @@ def read_transform(
 
     If `fixed` or `moving` is given, the transform must suit it. The only `format` is "napari-reg".
     """
-    path = Path(path)
+    path = transform_file(path)
     if format not in (None, "napari-reg"):
         raise InputError(f"The transform format {format!r} is unknown; use 'napari-reg'.")
-    if path.is_dir():
-        path /= FILE_NAME
     with reading(path, "a napari-reg transform"):
         with zipfile.ZipFile(path) as archive:
             check_size(path, [sum(member.file_size for member in archive.infolist())])
@@ -68,6 +66,11 @@ def read_transform(
                 f"{image.ndim}D in {image.grid.unit}; choose a transform made for this pair."
             )
     return transform
+
+
+def transform_file(path: str | Path) -> Path:
+    """Return `path`, or the transform inside it if it is a result folder."""
+    return Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
 
 
 def transform_to_json(transform: Transform, arrays: dict[str, Any]) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def _brightness(image: Image, transform: Transform, view: Grid) -> np.ndarray:
     lit = sample[sample > low]
     high = np.percentile(lit, 99) if lit.size else low + 1
     scaled = np.nan_to_num((grey - low) / (high - low)).clip(0, 1)
-    return (255 * scaled * np.reshape(seen.mask, scaled.shape)).astype(np.uint8)
+    return (255 * scaled * np.asarray(seen.mask).reshape(scaled.shape)).astype(np.uint8)
 
 
 def _sheet(fixed: list[np.ndarray], moving: list[np.ndarray]) -> np.ndarray:

@@ -1,0 +1,86 @@
+"""One registration from the terminal: check, run with a progress bar, save, and sum up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from napari_reg import io
+from napari_reg.cli.terminal import FAILED, say
+from napari_reg.errors import LandmarkError
+from napari_reg.geometry import Image, Landmarks, units
+from napari_reg.io.result_folder import OVERLAY
+from napari_reg.registration import register
+from napari_reg.result import Result, check_destination
+from napari_reg.stages import Stage
+
+
+def run(
+    fixed: Image,
+    moving: Image,
+    out: Path,
+    preset: str,
+    stages: Sequence[Stage] | None = None,
+    *,
+    inputs: Sequence[Path] = (),
+    **options: Any,
+) -> None:
+    """Run a preset, or `stages` under its name. `inputs` are further files to keep safe."""
+    check_destination(out, fixed, moving, inputs=inputs)
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description:<24}"), BarColumn(), TaskProgressColumn()
+    with Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    ) as bar:
+        task = bar.add_task("Starting", total=1)
+
+        def show(progress: Any) -> None:
+            bar.update(task, completed=progress.fraction, description=progress.stage.title)
+
+        result = register(fixed, moving, stages or preset, on_progress=show, **options)
+        if stages:
+            result = replace(result, preset=preset)
+        bar.update(task, description="Saving")
+        result.save(out, inputs=inputs)
+    for label, text in _summary(result, out, is_chosen=preset == "auto"):
+        say(f"{label:<8} {text}")
+    if result.status == "failed":
+        raise typer.Exit(FAILED)
+
+
+def read_pairs(path: Path) -> Landmarks:
+    landmarks = io.read_landmarks(path)
+    if not landmarks.complete.any():
+        raise LandmarkError(f"'{path}' has no complete pair; add some, or leave out --landmarks.")
+    return landmarks
+
+
+def _summary(result: Result, out: Path, *, is_chosen: bool) -> list[tuple[str, str]]:
+    lines = [
+        ("Preset", result.preset + (" (chosen automatically)" if is_chosen else "")),
+        ("Device", f"{result.device}, {result.seconds:.1f} s"),
+        ("Status", f"{result.status}: {result.reason}"),
+    ]
+    if tre := result.figures.get("tre"):
+        unit, before, after = units.symbol(tre["unit"]), tre["before"], tre["after"]
+        lines += [
+            (
+                "TRE",
+                f"mean {before['mean']:.2f} {unit} before, {after['mean']:.2f} {unit} after "
+                f"(median {after['median']:.2f}, worst {after['worst']:.2f}; "
+                f"{tre['pairs']} check pairs)",
+            )
+        ]
+    elif result.landmarks:
+        lines += [("TRE", "not measured, as no pair has the role 'check'")]
+    return [*lines, ("Result", str(out)), ("Overlay", str(out / OVERLAY))]
