@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,7 @@ def run(
 ) -> None:
     """Run a preset, or `stages` under its name. `inputs` are further files to keep safe."""
     check_destination(out, fixed, moving, inputs=inputs)
+    gc.set_threshold(50_000)  # importing torch makes many objects, and no garbage
     console = Console(stderr=True)
     columns = TextColumn("{task.description:<24}"), BarColumn(), TaskProgressColumn()
     with Progress(

@@ -13,7 +13,7 @@ import numpy as np
 from napari_reg.errors import LandmarkError
 from napari_reg.geometry import Landmarks, Role, Unit
 from napari_reg.io.files import atomic
-from napari_reg.io.tables import Table, parse_table, read_text
+from napari_reg.io.tables import SUMMARY, Table, parse_table, read_text
 
 _SIDES = ("fixed", "moving")
 _UNITS: dict[str, Unit] = {
@@ -64,8 +64,8 @@ def write_landmarks(landmarks: Landmarks, path: str | Path) -> Path:
         csv.writer(file).writerow(["id", *coordinates, "role", *units])
         rows = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         for name, row, role in zip(landmarks.ids, cells, landmarks.roles):
-            text = "'" + name if _NEEDS_APOSTROPHE.search(name) else name
-            rows.writerow([text, *row, role, *units.values()])
+            is_marked = _NEEDS_APOSTROPHE.search(name) or SUMMARY.fullmatch(name)
+            rows.writerow(["'" + name if is_marked else name, *row, role, *units.values()])
     return Path(path)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_reg.geometry import Grid, Image, Pair, matrices
+from napari_reg.geometry.image import to_numpy
 from napari_reg.io.files import atomic
 from napari_reg.transforms import Affine, Transform, resample
 
@@ -52,10 +53,10 @@ def _views(grid: Grid) -> list[Grid]:
 def _brightness(image: Image, transform: Transform, view: Grid) -> np.ndarray:
     """Return what `view` shows of `image`, from 0 to 255, with tissue bright on dark."""
     level = image.level_for(image.grid.extent.max() / _PANEL_PIXELS[2])
-    seen = resample(level.replace(data=np.asarray(level.data)), transform, onto=view)
+    seen = resample(level, transform, onto=view)
     shown = slice(3 if image.is_rgb else None)
     sign = -1 if image.is_bright_field else 1
-    grey = sign * seen.data.reshape(*view.shape[:2], -1)[..., shown].mean(axis=-1)
+    grey = sign * to_numpy(seen.data).reshape(*view.shape[:2], -1)[..., shown].mean(axis=-1)
     sample = sign * image.preview[..., shown].mean(axis=-1)
     sample = sample[np.isfinite(sample)]
     if image.is_bright_field:  # black padding around a slide is no tissue

@@ -16,6 +16,8 @@ from napari_reg.errors import LandmarkError
 from napari_reg.io.files import reading
 
 MAX_TABLE_BYTES = 50_000_000
+# What a spreadsheet's own rows below the data are called.
+SUMMARY = re.compile(r"(grand )?total:?|sum:?|mean:?|average:?", re.IGNORECASE)
 
 _SEPARATORS = ";\t,|"
 _TITLE_ROWS = 50
@@ -113,11 +115,13 @@ def _table(
     table = Table(path, separator, {name: [] for name in names if name}, dict(headings), [])
     reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
     for cells in reader:
-        filled = [cell.strip() for cell in cells if cell.strip()]
+        filled = [cell.strip() for cell in cells if cell.strip() not in ("", "-")]
         if not filled or (len(cells) < len(names) and filled[0].startswith("#")):
             continue
         if all(_heading(cell)[0] == name for cell, name in zip([*cells, ""], names)):
             continue  # the header again, where files were joined
+        if SUMMARY.fullmatch(cells[0].strip()):
+            continue
         table.lines.append(start + 1 + reader.line_num)
         if any(cell.strip() for cell in cells[len(headings) :]):
             raise table.error(-1, "has more cells than the header; give each value one column")

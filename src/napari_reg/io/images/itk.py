@@ -33,20 +33,13 @@ def read(path: Path, time: int, is_label: bool) -> Image:
     reader = sitk.ImageFileReader()
     reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO")
     reader.SetFileName(str(path))
-    with captured_stderr() as printed:
+    with _blaming_the_data_file(path), captured_stderr() as printed:
         reader.ReadImageInformation()
         size, channels = reader.GetSize(), reader.GetNumberOfComponents()
         check_time(path, time, size[3] if len(size) > 3 else 1)
         pixel = sitk.GetArrayFromImage(sitk.Image([1, 1], reader.GetPixelID()))
         check_size(path, (*size, channels), pixel.itemsize)
-        try:
-            data = sitk.GetArrayFromImage(reader.Execute())
-        except RuntimeError as error:
-            if path.suffix.lower() not in (".mhd", ".nhdr"):
-                raise
-            raise InputError(
-                f"The data file that '{path}' names is missing or cut short; copy both again."
-            ) from error
+        data = sitk.GetArrayFromImage(reader.Execute())
         printed.seek(0)
         if _LOST_DATA.search(printed.read()):
             raise EOFError(path)
@@ -89,6 +82,19 @@ def captured_stderr() -> Iterator[IO[bytes]]:
         finally:
             os.dup2(terminal, 2)
             os.close(terminal)
+
+
+@contextmanager
+def _blaming_the_data_file(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, EOFError) as error:
+        if path.suffix.lower() not in (".mhd", ".nhdr"):
+            raise
+        raise InputError(
+            f"'{path}' is damaged, or the data file that it names is missing or cut short; "
+            "copy both files again."
+        ) from error
 
 
 def _grid(reader: Any) -> Grid:

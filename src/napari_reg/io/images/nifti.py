@@ -38,7 +38,7 @@ def read(path: Path, time: int, is_label: bool) -> Image:
             data = stored[:, :, :, time]
         else:
             data = np.asarray(stored, np.float32 if is_scaled else None)
-        stream.read(1)  # at the end of its data, gzip compares the checksum
+        stream.read(2**20)  # at the end of its data, gzip compares the checksum
     colours = data.dtype.names or ()
     if colours:
         data = np.stack([data[name] for name in colours], axis=-1)

@@ -18,8 +18,8 @@ from napari_reg.io.images.tiff_calibration import pixel_size
 SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".svs")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-# When pages are lost, tifffile logs it and goes on with fewer, or with zeros.
-_LOST_PAGES = re.compile(r"invalid page offset|corrupted|missing|failed to read", re.IGNORECASE)
+# When pages or the description (tag 270) are lost, tifffile logs it and goes on without them.
+_LOSS = re.compile(r"page offset|circular|corrupted|missing|failed to read|TiffTag 270 ")
 
 
 def read(path: Path, time: int, is_label: bool) -> Image:
@@ -36,7 +36,7 @@ def read(path: Path, time: int, is_label: bool) -> Image:
         else:
             stacks = [_stack(path, level, time) for level in series.levels]
         full, *coarser = (_as_image(stack, file, number, is_label) for stack in stacks)
-    if any(map(_LOST_PAGES.search, log)):
+    if any(map(_LOSS.search, log)):
         raise EOFError(log)
     return full.replace(levels=[level.data for level in coarser if level.ndim == full.ndim])
 
@@ -79,6 +79,8 @@ def _stack(path: Path, series: Any, time: int) -> np.ndarray:
     pages = len(series)
     by_page = axes[0] == "T" and pages > 1 and pages * page.size == series.size
     check_size(path, (series.nbytes // (times if by_page else 1),))
+    if page.compression != 1 and any(map(_ends_past_its_file, filter(None, series))):
+        raise EOFError(path)  # JPEG's decoder would fill in grey
     if by_page:
         wanted = range(time * pages // times, (time + 1) * pages // times)
         data = series.parent.asarray(key=wanted, series=series).reshape(1, *shape[1:])
@@ -89,6 +91,10 @@ def _stack(path: Path, series: Any, time: int) -> np.ndarray:
     data = data.reshape(*data.shape, *[1] * len(absent))
     data = data.transpose([[*axes, *absent].index(axis) for axis in "TZYXCS"])[time]
     return np.ascontiguousarray(data.reshape(*data.shape[:3], math.prod(data.shape[3:])))
+
+
+def _ends_past_its_file(page: Any) -> bool:
+    return max(map(sum, zip(page.dataoffsets, page.databytecounts))) > page.parent.filehandle.size
 
 
 def _named_axes(path: Path, series: Any) -> str:
