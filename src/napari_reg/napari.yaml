@@ -1,3 +1,45 @@
 name: napari-reg
 display_name: napari-reg
-contributions: {}
+contributions:
+  commands:
+    - id: napari-reg.dock
+      title: Register images
+      python_name: napari_reg.plugin.dock:Dock
+    - id: napari-reg.read
+      title: Open an image with its pixel size and orientation
+      python_name: napari_reg.plugin.reader:get_reader
+    - id: napari-reg.shg_bf
+      title: Open the simulated SHG and H&E pair
+      python_name: napari_reg.plugin.reader:shg_bf
+    - id: napari-reg.mri_us
+      title: Open the simulated ultrasound and MRI pair
+      python_name: napari_reg.plugin.reader:mri_us
+  widgets:
+    - command: napari-reg.dock
+      display_name: Register
+  readers:
+    - command: napari-reg.read
+      accepts_directories: false
+      filename_patterns:
+        - "*.tif"
+        - "*.tiff"
+        - "*.ome.tif"
+        - "*.ome.tiff"
+        - "*.btf"
+        - "*.svs"
+        - "*.png"
+        - "*.jpg"
+        - "*.jpeg"
+        - "*.nii.gz"
+        - "*.nii"
+        - "*.nrrd"
+        - "*.nhdr"
+        - "*.mha"
+        - "*.mhd"
+  sample_data:
+    - key: shg-bf
+      display_name: SHG and bright-field (simulated)
+      command: napari-reg.shg_bf
+    - key: mri-us
+      display_name: Ultrasound and MRI (simulated)
+      command: napari-reg.mri_us

@@ -1,1 +1,1 @@
-"""The napari plugin."""
+"""The napari side: the reader, and a dock that shows a workspace."""

@@ -1,0 +1,233 @@
+"""What all parts of the dock share: the open workspace, and how it is being looked at."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+from napari.components import ViewerModel
+from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtGui import QGuiApplication
+
+from napari_reg.plugin.lane import Lane
+from napari_reg.plugin.layers.taking import Taken
+from napari_reg.workspace import Side, State, Workspace
+from napari_reg.workspace.measures import Measures, measure
+from napari_reg.workspace.placing import Placer
+from napari_reg.workspace.running import explain
+from napari_reg.workspace.views.navigation import Navigator
+from napari_reg.workspace.views.scene import Look, Painter, natural_blend
+
+# "overlay" and "layers" are in napari's canvas; the others are where landmarks are placed.
+View = Literal["overlay", "layers", "side by side", "overlaid"]
+
+# Each look at a run costs it a redraw.
+_SECONDS_BETWEEN_LOOKS = 0.3
+
+
+class Work:
+    """A workspace, the layers that it came from, and the tools that act on it."""
+
+    def __init__(self, workspace: Workspace, taken: dict[Side, Taken]) -> None:
+        self.workspace, self.taken = workspace, taken
+        self.placer = Placer(workspace)
+        self.navigator = Navigator(workspace)
+        self.painter = Painter(workspace.pair)
+        self.follow_contrast()
+
+    def follow_contrast(self) -> None:
+        """Use a layer's contrast limits, unless they are simply its whole range."""
+        for side, taken in self.taken.items():
+            low, high = limits = taken.layer.contrast_limits
+            is_set = list(limits) != list(taken.layer.contrast_limits_range) and high > low
+            self.painter.sources[side].limits = (float(low), float(high)) if is_set else None
+
+    @property
+    def contrast(self) -> tuple[object, ...]:
+        return tuple(source.limits for source in self.painter.sources.values())
+
+
+class Bench(QObject):
+    opened = Signal()  # `work` is another, or None
+    changed = Signal()  # as the workspace's
+    settled = Signal()
+    progressed = Signal()
+    measured = Signal()
+    restyled = Signal()  # `view` or `look` changed
+    drawn = Signal(object)  # an overlay's scene reached the screen
+    visited = Signal(str)  # the user wants to see this pair
+    told = Signal(str, bool)  # a message, and whether it is a problem
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self.viewer = viewer
+        self.work: Work | None = None
+        self.view: View = "overlay"
+        self.look = Look()
+        self.compared: State | None = None
+        self.measures: Measures | None = None
+        self.drawing, self.measuring, self.chores = (Lane(self.complain) for _ in range(3))
+        self._last_look = 0.0
+        self._watch = _timer(self, 20, self._look_at_run)
+        self._measure_soon = _timer(self, 100, self._measure, once=True)
+        self._flicker = _timer(self, 500, self._flip)
+        self._shows_moving = False
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the screen has caught up with everything."""
+        busy = self._watch.isActive() or self._measure_soon.isActive()
+        return not busy and all(
+            lane.is_idle for lane in (self.drawing, self.measuring, self.chores)
+        )
+
+    @property
+    def obstacle(self) -> str:
+        """Why the work cannot be changed just now, if it cannot."""
+        if not self.work:
+            return "Choose a fixed and a moving image first."
+        return "Wait for the registration, or cancel it." if self.work.workspace.run else ""
+
+    @property
+    def is_placing(self) -> bool:
+        return self.view in ("side by side", "overlaid")
+
+    @property
+    def density(self) -> float:
+        """Pixels to draw per point of the screen: all that it has, unless speed matters more."""
+        is_still = not self.work or self.work.workspace.is_settled
+        return QGuiApplication.primaryScreen().devicePixelRatio() if is_still else 1.0
+
+    @property
+    def look_now(self) -> Look:
+        """The look, with a flicker's present phase as its mix."""
+        is_flicker = self.look.blend == "Flicker"
+        return replace(self.look, mix=float(self._shows_moving)) if is_flicker else self.look
+
+    def open(self, work: Work | None) -> None:
+        if old := self.work:
+            self.stop_run()
+            for signal in (old.workspace.changed, old.workspace.settled, old.workspace.told):
+                signal.disconnect()
+        self.work, self.measures, self.compared = work, None, None
+        self.look = replace(self.look, against=None)
+        if work:
+            work.workspace.changed.connect(self._on_changed)
+            work.workspace.settled.connect(self._on_settled)
+            work.workspace.told.connect(self.warn)
+            if not old or old.taken["fixed"].layer is not work.taken["fixed"].layer:
+                self.look = Look(natural_blend(work.workspace.pair))
+        if not work or self.view == "layers":
+            self.view = "overlay"
+        self.opened.emit()
+        self.measured.emit()
+        self.restyle()
+        self._on_changed()
+        self._on_settled()
+
+    def close(self) -> None:
+        self.open(None)
+        self._flicker.stop()
+        self.drawing.close()
+        self.measuring.close()
+        self.chores.close(finish=True)
+
+    def show(self, view: View) -> None:
+        self.view = view
+        self.restyled.emit()
+
+    def restyle(self, **changes: Any) -> None:
+        self.look = replace(self.look, **changes)
+        if self.look.blend == "Flicker":
+            self._flicker.start(round(1000 - 850 * self.look.mix))
+        else:
+            self._flicker.stop()
+        self.restyled.emit()
+
+    def visit(self, pair_id: str) -> None:
+        if self.work:
+            self.work.workspace.select(pair_id)
+            self.work.navigator.go_to(pair_id)
+            self.visited.emit(pair_id)
+
+    def compare(self, state: State | None) -> None:
+        self.compared = state
+        self.restyle(against=state and state.transform)
+        self._measure()
+
+    def attempt(self, action: Callable[[Work], object], *, quietly: bool = False) -> None:
+        """Act on the work, and turn any error into a message. The last one is cleared first."""
+        try:
+            if self.work:
+                if not quietly:
+                    self.tell("")
+                action(self.work)
+        except Exception as error:
+            self.complain(error)
+
+    def doing(self, action: Callable[[Work], object]) -> Callable[..., None]:
+        """Return a slot that attempts `action`."""
+        return lambda *_: self.attempt(action)
+
+    def tell(self, message: str) -> None:
+        self.told.emit(message, False)
+
+    def warn(self, message: str) -> None:
+        self.told.emit(message, True)
+
+    def complain(self, error: Exception) -> None:
+        self.warn(explain(error))
+
+    def _on_changed(self) -> None:
+        self.changed.emit()
+        if self.work and not self._measure_soon.isActive():
+            self._measure_soon.start(0 if self.work.workspace.is_settled else 100)
+
+    def _on_settled(self) -> None:
+        if self.work and self.work.workspace.run and not self._watch.isActive():
+            self._last_look = time.monotonic()
+            self._watch.start()
+        self.settled.emit()
+
+    def _look_at_run(self) -> None:
+        workspace = self.work and self.work.workspace
+        if not (workspace and workspace.run):
+            self._watch.stop()
+        elif workspace.run.is_over or time.monotonic() - self._last_look > _SECONDS_BETWEEN_LOOKS:
+            self._last_look = time.monotonic()
+            workspace.poll()
+            self.progressed.emit()
+
+    def stop_run(self) -> None:
+        """Keep how far it got, so that it is in the autosave."""
+        if self.work and (run := self.work.workspace.run):
+            self.work.workspace.cancel()
+            run.wait()
+            self.work.workspace.poll()
+
+    def _measure(self) -> None:
+        if work := self.work:
+            workspace = work.workspace
+            samples = 250_000 if workspace.is_settled else 4_000
+            job = partial(measure, workspace.state, workspace.pair, self.compared, samples=samples)
+            self.measuring.submit(job, partial(self._on_measured, work), key="measures")
+
+    def _on_measured(self, work: Work, measures: Measures) -> None:
+        if work is self.work:
+            self.measures = measures
+            self.measured.emit()
+
+    def _flip(self) -> None:
+        self._shows_moving = not self._shows_moving
+        self.changed.emit()
+
+
+def _timer(parent: QObject, interval: int, slot: Callable[[], None], once: bool = False) -> QTimer:
+    timer = QTimer(parent)
+    timer.setInterval(interval)
+    timer.setSingleShot(once)
+    timer.timeout.connect(slot)
+    return timer

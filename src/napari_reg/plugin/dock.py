@@ -1,0 +1,154 @@
+"""The dock: five steps from top to bottom, and a line for messages."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from napari.viewer import Viewer
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QApplication, QFrame, QMainWindow, QScrollArea, QSizePolicy, QWidget
+
+from napari_reg.plugin import keys
+from napari_reg.plugin.bench import Bench
+from napari_reg.plugin.canvas import Canvas
+from napari_reg.plugin.keeping import Keeper
+from napari_reg.plugin.pairing import Pairing
+from napari_reg.plugin.panes.area import PaneArea
+from napari_reg.plugin.sections.check import CheckSection
+from napari_reg.plugin.sections.export import ExportSection
+from napari_reg.plugin.sections.landmarks import LandmarksSection
+from napari_reg.plugin.sections.pair import PairSection
+from napari_reg.plugin.sections.register import RegisterSection
+from napari_reg.plugin.widgets import Text, button, column, row
+from napari_reg.workspace.autosave import Abandoned
+
+_STYLE = """
+#heading, #subheading { font-weight: bold; }
+#hint { font-size: 8pt; }
+#fold { background: transparent; padding: 1px 2px; font-size: 8pt; }
+#fold:hover { text-decoration: underline; }
+#small { padding: 1px; font-size: 8pt; }
+#primary { font-weight: bold; padding: 4px 14px; }
+#primary:enabled { background: #0a6fc2; color: white; }
+#primary:hover { background: #2187dc; }
+#offer, #offer QLabel { background: #0a6fc2; color: white; }
+QHeaderView::section { padding: 0px; font-size: 8pt; }
+QTableView { font-size: 8pt; }
+QProgressBar { border: none; text-align: center; }
+"""
+_MESSAGE = "background: {}; color: white; border-radius: 3px; padding: 4px;"
+
+
+class Dock(QWidget):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        # napari hands plugins a proxy, whose layers would never be the same object twice.
+        self.bench = Bench(getattr(napari_viewer, "__wrapped__", napari_viewer))
+        self.pairing = Pairing(self.bench)
+        self.keeper = Keeper(self.bench, self.pairing)
+        self.pair = PairSection(self.pairing)
+        self.landmarks = LandmarksSection(self.bench)
+        self.registering = RegisterSection(self.pairing)
+        self.check = CheckSection(self.bench)
+        self.export = ExportSection(self.keeper)
+        shortcuts = keys.actions(self.bench, self.registering.register)
+        self.canvas = Canvas(self.bench, keys.for_canvas(shortcuts))
+        self.area: PaneArea | None = None
+        self._listener = keys.KeyListener(shortcuts, self)
+        for widget in (self, self.landmarks.table):
+            widget.installEventFilter(self._listener)
+        self._is_closed = False
+        self._lay_out()
+        self.bench.told.connect(self._tell)
+        self.bench.restyled.connect(self._open_panes)
+        self.keeper.offered.connect(self._offer)
+        self.bench.drawing.submit(lambda: import_module("torch"))
+        QApplication.instance().aboutToQuit.connect(self.shut_down)  # type: ignore[union-attr]
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the screen and the autosave have caught up with everything."""
+        return all(part.is_idle for part in (self.bench, self.pairing, self.canvas, self.keeper))
+
+    def register_when_shown(self) -> None:
+        """Register once the overlay is on screen, so that it is seen to move."""
+
+        def start() -> None:
+            self.bench.drawn.disconnect(start)
+            self.registering.register()
+
+        self.bench.drawn.connect(start)
+
+    def shut_down(self) -> None:
+        """Stop any run, autosave, and leave the viewer as it was found."""
+        if not self._is_closed:
+            self._is_closed = True
+            self.pairing.close()
+            self.bench.close()
+            self.canvas.close()
+            if self.area:
+                self.area.deleteLater()
+
+    def event(self, event: Any) -> bool:
+        # This is all that a plugin hears when napari closes its dock.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.shut_down()
+        return super().event(event)
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.minimumWidth(), 500)
+
+    def _lay_out(self) -> None:
+        self.message = Text()
+        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._abandoned: Abandoned | None = None
+        self.offer, self.offer_text = QFrame(objectName="offer"), Text()  # type: ignore[call-overload]
+        self.recover = button("Recover", "Open it again.", self._recover)
+        self.discard = button("Discard", "Delete it for good.", self._discard)
+        layout = column(self.offer, self.offer_text, row(None, self.recover, self.discard))
+        layout.setContentsMargins(4, 4, 4, 4)
+        self.offer.hide()
+
+        steps = QWidget()
+        layout = column(steps, self.pair, self.landmarks, self.registering, self.check, self.export)
+        layout.setSpacing(7)
+        layout.addStretch()
+        self.scroll_area = QScrollArea()
+        self.scroll_area.setWidget(steps)
+        self.scroll_area.setWidgetResizable(True)
+        self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        column(self, self.offer, self.scroll_area, self.message).setContentsMargins(4, 0, 4, 0)
+        self.setStyleSheet(_STYLE)
+        self.setMinimumWidth(350)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+    def _open_panes(self) -> None:
+        if self.area or not self.bench.is_placing:
+            return
+        window = self.parent()
+        while window and not isinstance(window, QMainWindow):
+            window = window.parent()
+        if isinstance(window, QMainWindow) and (centre := window.centralWidget()):
+            self.area = PaneArea(self.bench, centre)
+            self.area.installEventFilter(self._listener)
+
+    def _tell(self, text: str, is_problem: bool) -> None:
+        if text != self.message.text():
+            self.message.setStyleSheet(_MESSAGE.format("#b3261e" if is_problem else "#5a626c"))
+            self.message.say(text)
+
+    def _offer(self, work: Abandoned | None) -> None:
+        self._abandoned = work
+        self.offer.setVisible(work is not None)
+        if work:
+            pair = " and ".join(work.names)
+            self.offer_text.say(f"Unsaved work on {pair}, from {work.when:%d %b, %H:%M}.")
+
+    def _recover(self) -> None:
+        if self._abandoned:
+            self.keeper.open(self._abandoned.folder, is_autosave=True)
+
+    def _discard(self) -> None:
+        if self._abandoned:
+            self.keeper.discard(self._abandoned)

@@ -1,0 +1,75 @@
+"""A painted Labels layer, or the shapes of a Shapes layer, as a mask on an image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from napari.layers import Labels, Layer, Shapes
+
+from napari_reg.errors import InputError
+from napari_reg.geometry import Grid, Image, matrices
+from napari_reg.plugin.layers.taking import Taken, levels_of
+from napari_reg.transforms import Affine, resample
+
+_MAX_PIXELS = 2**29
+
+
+@dataclass(frozen=True)
+class MaskChoice:
+    layer: Layer
+    leaves_out: bool
+
+
+def mask_on(taken: Taken, choice: MaskChoice) -> np.ndarray:
+    """Return which pixels of the taken image count."""
+    grid, layer = taken.image.grid, choice.layer
+    if grid.size > _MAX_PIXELS:
+        raise InputError(f"'{taken.layer.name}' is too large for a mask; crop it, or use none.")
+    painted = _painted(taken, layer) if isinstance(layer, Labels) else _drawn(taken, layer)
+    if not painted.any():
+        raise InputError(
+            f"The mask '{layer.name}' marks nothing on '{taken.layer.name}'; "
+            "paint on that image, or choose no mask."
+        )
+    return ~painted if choice.leaves_out else painted
+
+
+def _painted(taken: Taken, layer: Labels) -> np.ndarray:
+    grid, to_world = taken.image.grid, taken.data_to_world(layer)
+    data = levels_of(layer)[0]
+    # Whichever channel or time point was showing when it was painted, paint counts.
+    painted = np.asarray(data).any(axis=tuple(range(layer.ndim - grid.ndim)))
+    labels = Image(painted, Grid(painted.shape, to_world, grid.unit), is_label=True)
+    return np.asarray(resample(labels, Affine.identity(grid.ndim), onto=grid).data)
+
+
+def _drawn(taken: Taken, layer: Shapes) -> np.ndarray:
+    grid = taken.image.grid
+    to_index = grid.inverse_affine @ taken.data_to_world(layer)
+    drawn = np.zeros(grid.shape, bool)
+    for vertices, kind in zip(layer.data, layer.shape_type):
+        if kind not in ("line", "path"):
+            _fill(drawn, matrices.apply(to_index, outline(vertices, kind)[:, -grid.ndim :]))
+    return drawn
+
+
+def outline(vertices: np.ndarray, kind: str) -> np.ndarray:
+    """Return a shape's own edge; napari keeps only the box around an ellipse."""
+    if kind != "ellipse":
+        return np.asarray(vertices, float)
+    angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)[:, None]
+    first, second = (vertices[1] - vertices[0]) / 2, (vertices[3] - vertices[0]) / 2
+    return vertices.mean(axis=0) + first * np.cos(angles) + second * np.sin(angles)
+
+
+def _fill(drawn: np.ndarray, index: np.ndarray) -> None:
+    from skimage.draw import polygon
+
+    if drawn.ndim == 3:  # a shape lies in one slice
+        axis = int(np.ptp(index, axis=0).argmin())
+        depth = round(index[:, axis].mean())
+        if not 0 <= depth < drawn.shape[axis]:
+            return
+        drawn, index = np.moveaxis(drawn, axis, 0)[depth], np.delete(index, axis, axis=1)
+    drawn[polygon(*index.T, drawn.shape)] = True

@@ -1,0 +1,76 @@
+"""An image as a napari layer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from napari_reg.geometry import Image, matrices
+from napari_reg.geometry.image import to_numpy
+from napari_reg.samples import Sample
+from napari_reg.workspace import Side
+from napari_reg.workspace.views.navigation import upright_axes
+from napari_reg.workspace.views.picture import contrast_limits
+
+ORIGIN = "napari_reg"
+LayerData = tuple[Any, dict[str, Any], str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Origin:
+    """Kept in a layer's metadata: the image that `data` shows, and how it was turned to face us.
+
+    `reindex` takes the image's array index to the layer's, and `to_world` napari's world to the
+    image's. A sample's layers know their `side`.
+    """
+
+    image: Image
+    data: Any
+    reindex: np.ndarray
+    to_world: np.ndarray
+    side: Side | None = None
+    sample: Sample | None = None
+
+
+def layer_data(image: Image, side: Side | None = None, sample: Sample | None = None) -> LayerData:
+    """Return `image` as layer data, with its pixel size, and with no pixel copied or resampled.
+
+    napari cuts an oblique volume in the wrong place, so it is shown along its own axes, about its
+    true centre.
+    """
+    grid, ndim = image.grid, image.ndim
+    facing = upright_axes(grid) @ grid.affine[:-1, :-1]
+    order = np.abs(facing).argmax(axis=1)
+    signs = np.sign(facing[range(ndim), order]).astype(int)
+    shape, scale = np.array(grid.shape)[order], grid.spacing[order]
+    reindex = matrices.homogeneous(np.eye(ndim)[order] * signs[:, None], (shape - 1) * (signs < 0))
+    is_medical = grid.frame == "ras"
+    centre = grid.centre[::-1] * ((1, -1, -1)[-ndim:] if is_medical else 1)
+    translate = centre - scale * (shape - 1) / 2
+    to_napari = matrices.homogeneous(np.diag(scale), translate) @ reindex
+
+    def turned(data: Any) -> Any:
+        if (order != range(ndim)).any() or (signs < 0).any():
+            data = to_numpy(data).transpose(*order, *range(ndim, data.ndim))
+            data = data[tuple(slice(None, None, sign) for sign in signs)]
+        return np.moveaxis(data, -1, 0) if has_channels else data
+
+    has_channels = len(image.data.shape) > ndim and not image.is_rgb
+    levels = [turned(data) for data in (image.data, *image.levels)]
+    origin = Origin(image, levels[0], reindex, grid.affine @ np.linalg.inv(to_napari), side, sample)
+    axes = ["I to S", "A to P", "R to L"] if is_medical and ndim == 3 else ["z", "y", "x"][-ndim:]
+    unit = "pixel" if grid.unit == "px" else grid.unit
+    settings: dict[str, Any] = {
+        "name": image.name or None,
+        "scale": [1.0] * has_channels + scale.tolist(),
+        "translate": [0.0] * has_channels + translate.round(9).tolist(),
+        "units": ["pixel"] * has_channels + [unit] * ndim,
+        "axis_labels": ["channel"] * has_channels + axes,
+        "multiscale": len(levels) > 1,
+        "metadata": {ORIGIN: origin},
+    }
+    if not image.is_label:
+        settings |= {"rgb": image.is_rgb, "contrast_limits": contrast_limits(image)}
+    return levels if image.levels else levels[0], settings, "labels" if image.is_label else "image"

@@ -1,0 +1,246 @@
+"""Which layers are the pair. It follows them as they are added, changed and removed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Image as ImageLayer
+from napari.layers import Layer
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_reg import io
+from napari_reg.geometry import Image
+from napari_reg.plugin.bench import Bench, Work
+from napari_reg.plugin.canvas import is_ours
+from napari_reg.plugin.layers import taking
+from napari_reg.plugin.layers.masking import MaskChoice, mask_on
+from napari_reg.plugin.layers.showing import LayerData, layer_data
+from napari_reg.plugin.layers.taking import Choice, Taken
+from napari_reg.plugin.reader import sample_layers
+from napari_reg.workspace import SIDES, Side, Workspace
+from napari_reg.workspace.regridding import regridded, swapped
+from napari_reg.workspace.state import other
+
+_WATCHED = ("data", "scale", "translate", "rotate", "shear", "affine", "units")
+
+
+class Pairing(QObject):
+    changed = Signal()  # the layers on offer, or those chosen
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__()
+        self.bench, self.layers = bench, bench.viewer.layers
+        self.chosen: dict[Side, tuple[Layer, Choice]] = {}
+        self.masks: dict[Side, MaskChoice] = {}
+        self._earlier: dict[tuple[Layer, Layer], Work] = {}
+        self._new: list[Layer] = list(self.layers)
+        self._taken: dict[tuple[Layer, Choice], Taken] = {}
+        self._soon = QTimer(self)
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self._catch_up)
+        self._soon.start(0)
+        for event, slot in self._list_events():
+            event.connect(slot)
+        for layer in self.layers:
+            self._watch(layer, "connect")
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._soon.isActive()
+
+    def close(self) -> None:
+        self._soon.stop()
+        for event, slot in self._list_events():
+            event.disconnect(slot)
+        for layer in self.layers:
+            self._watch(layer, "disconnect")
+
+    def on_offer(self, kinds: Any = ImageLayer) -> list[Layer]:
+        return [layer for layer in self.layers if isinstance(layer, kinds) and not is_ours(layer)]
+
+    def choose(self, side: Side, layer: Layer | None, choice: Choice | None = None) -> None:
+        if layer is None:
+            self.chosen.pop(side, None)
+        elif layer is self.layer(other(side)) and choice is None and layer.ndim == 2:
+            return self.swap()
+        else:
+            self.chosen[side] = layer, choice or self._first_choice(layer)
+        self._update()
+
+    def layer(self, side: Side) -> Layer | None:
+        return self.chosen[side][0] if side in self.chosen else None
+
+    def swap(self) -> None:
+        self.chosen = {other(side): chosen for side, chosen in self.chosen.items()}
+        self.masks = {other(side): mask for side, mask in self.masks.items()}
+        self._update()
+
+    def open_file(self, side: Side, path: Path) -> None:
+        self.bench.tell(f"Opening {path.name}…")
+
+        def show(data: LayerData) -> None:
+            self.bench.tell("")
+            self.choose(side, self.add(data))
+
+        self.bench.chores.submit(lambda: layer_data(io.read_image(path)), show)
+
+    def open_sample(self, key: str) -> None:
+        def show(both: list[LayerData]) -> None:
+            self.bench.tell("")
+            self._new += [self.add(data) for data in both]
+            self._catch_up()
+
+        self.bench.tell("Making the sample…")
+        self.bench.chores.submit(lambda: sample_layers(key), show)
+
+    def adopt(self, workspace: Workspace) -> None:
+        """Show work that was read from a folder. Its masks become layers again."""
+        taken, self.masks = {}, {}
+        for side, mask in zip(SIDES, workspace.masks):
+            image = getattr(workspace.pair, side)
+            layer = self.add(layer_data(image))
+            self.chosen[side] = layer, self._first_choice(layer)
+            taken[side] = self._take(side)
+            if mask is not None:
+                labels = Image(mask.astype("u1"), image.grid, is_label=True, name=f"{side} mask")
+                self.masks[side] = MaskChoice(self.add(layer_data(labels)), leaves_out=False)
+                self.masks[side].layer.visible = False
+        self._open(Work(workspace, taken))
+
+    def add(self, data: LayerData) -> Layer:
+        """Add a layer that is not to be taken for one side of the pair."""
+        layer = self.bench.viewer.add_layer(Layer.create(*data))
+        self._new.remove(layer)
+        return layer
+
+    def image_named(self, name: str) -> Image | None:
+        layer = next((layer for layer in self.on_offer() if layer.name == name), None)
+        return None if layer is None else taking.take(layer, self._first_choice(layer)).image
+
+    def read_masks(self, work: Work) -> None:
+        """Give the workspace the masks as they are painted now."""
+        fixed, moving = (
+            mask_on(work.taken[side], self.masks[side]) if side in self.masks else None
+            for side in SIDES
+        )
+        work.workspace.masks = fixed, moving
+
+    def _first_choice(self, layer: Layer) -> Choice:
+        return taking.first_choice(layer, self.bench.viewer.dims.point)
+
+    def _update(self) -> None:
+        try:
+            self._open(self._work_on_chosen() if len(self.chosen) == 2 else None)
+        except Exception as error:
+            self._open(None)
+            self.bench.complain(error)
+
+    def _open(self, work: Work | None) -> None:
+        if work:
+            self._earlier[work.taken["fixed"].layer, work.taken["moving"].layer] = work
+        if work is not self.bench.work:
+            self.bench.open(work)
+        self.changed.emit()
+
+    def _work_on_chosen(self) -> Work:
+        self._match_dimensions()
+        fixed, moving = (self._take(side) for side in SIDES)
+        taken: dict[Side, Taken] = {"fixed": fixed, "moving": moving}
+        self.bench.stop_run()
+        if earlier := self._earlier.get((fixed.layer, moving.layer)):
+            if earlier.taken == taken:
+                return earlier
+            if all(earlier.taken[s].image.grid.shape == taken[s].image.grid.shape for s in SIDES):
+                return Work(regridded(earlier.workspace, fixed.image, moving.image), taken)
+        now = self.bench.work
+        if now and now.taken == {"fixed": moving, "moving": fixed}:
+            return Work(swapped(now.workspace), taken)
+        origin = taking.origin_of(fixed.layer)
+        sample = origin.sample if origin else None
+        if (
+            sample
+            and sample.fixed.grid is fixed.image.grid
+            and sample.moving.data is moving.image.data
+        ):
+            return Work(Workspace(fixed.image, moving.image, landmarks=sample.landmarks), taken)
+        return Work(Workspace(fixed.image, moving.image), taken)
+
+    def _take(self, side: Side) -> Taken:
+        key = self.chosen[side]
+        if key not in self._taken:
+            self._taken[key] = taking.take(*key)
+        return self._taken[key]
+
+    def _match_dimensions(self) -> None:
+        """Beside a 2D image, a stack of unknown kind is a series of 2D images."""
+        for side in SIDES:
+            (layer, choice), (_, partner) = self.chosen[side], self.chosen[other(side)]
+            if choice.ndim > partner.ndim and not taking.origin_of(layer):
+                flat = taking.choice_at(layer, 2, self.bench.viewer.dims.point)
+                self.chosen[side] = layer, flat
+
+    def _catch_up(self) -> None:
+        """Fill an empty side with a new layer; a sample takes its own sides."""
+        before, offered = dict(self.chosen), self.on_offer()
+        new, self._new = [layer for layer in self._new if layer in offered], []
+        for layer in sorted(new, key=lambda layer: layer.rgb):
+            origin = taking.origin_of(layer)
+            empty = [side for side in SIDES[:: -1 if layer.rgb else 1] if side not in self.chosen]
+            if side := (origin and origin.side) or next(iter(empty), None):
+                self.chosen[side] = layer, self._first_choice(layer)
+        if self.chosen != before or not self._taken.keys() >= set(self.chosen.values()):
+            self._update()
+        self.changed.emit()
+
+    def _list_events(self) -> list[tuple[Any, Callable[..., None]]]:
+        events = self.layers.events
+        return [(events.inserted, self._on_inserted), (events.removed, self._on_removed)]
+
+    def _watch(self, layer: Layer, how: str) -> None:
+        if is_ours(layer):
+            return
+        slots: dict[str, Callable[..., None]] = {"name": self._on_renamed}
+        if isinstance(layer, ImageLayer):
+            slots |= dict.fromkeys(_WATCHED, self._on_edited) | {
+                "contrast_limits": self._on_contrast
+            }
+        for name, slot in slots.items():
+            getattr(getattr(layer.events, name), how)(slot)
+
+    def _on_contrast(self) -> None:
+        if self.bench.work:
+            self.bench.work.follow_contrast()
+            self.bench.changed.emit()
+
+    def _on_inserted(self, event: Any) -> None:
+        if not is_ours(event.value):
+            self._watch(event.value, "connect")
+            self._new.append(event.value)
+            self._soon.start(0)
+
+    def _on_renamed(self) -> None:
+        self.changed.emit()
+
+    def _on_edited(self, event: Any) -> None:
+        self._forget(event.source)
+        self._soon.start(200)  # a layer that is being dragged sends many
+
+    def _forget(self, layer: Layer) -> None:
+        self._taken = {key: taken for key, taken in self._taken.items() if key[0] is not layer}
+
+    def _on_removed(self, event: Any) -> None:
+        layer = event.value
+        if is_ours(layer):
+            return
+        self._watch(layer, "disconnect")
+        self._forget(layer)
+        self.masks = {side: mask for side, mask in self.masks.items() if mask.layer is not layer}
+        self._earlier = {key: work for key, work in self._earlier.items() if layer not in key}
+        kept = {side: chosen for side, chosen in self.chosen.items() if chosen[0] is not layer}
+        if kept != self.chosen:
+            self.chosen = kept
+            self._open(None)
+            self.bench.warn(f"'{layer.name}' was removed; choose another image to go on.")
+        self.changed.emit()

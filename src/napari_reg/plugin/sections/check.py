@@ -1,0 +1,130 @@
+"""Step 4: how good it is, ways to look at it, and the history."""
+
+from __future__ import annotations
+
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtWidgets import QListWidget, QSlider
+
+from napari_reg.plugin.bench import Bench, Work
+from napari_reg.plugin.sections.charts import LegendBar
+from napari_reg.plugin.sections.figures import Figures
+from napari_reg.plugin.widgets import Combo, Section, Text, allow, button, column, describe, row
+from napari_reg.workspace.views.scene import BLENDS, Scene
+
+_EXTRAS = {
+    "No map": "none",
+    "Jacobian": "jacobian",
+    "Displacement": "magnitude",
+    "Grid": "grid",
+    "Arrows": "arrows",
+}
+_EXTRA_KEYS = {
+    "grid": "A square grid, bent as the image was.",
+    "arrows": "Arrows are true to scale, and point where the moving image was taken.",
+}
+
+
+class CheckSection(Section):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__("4  Check", "History")
+        self.bench = bench
+        self.figures = Figures(bench)
+        self.blend = Combo("How the two images are shown together (W).", self._set_blend)
+        self.blend.offer([*((name, name) for name in BLENDS), ("Original layers", None)], None)
+        self.mix = QSlider(Qt.Orientation.Horizontal)
+        self.mix.setRange(0, 100)
+        self.mix.setFixedWidth(70)
+        self.mix.valueChanged.connect(lambda value: bench.restyle(mix=value / 100))
+        self.extra = Combo("Show what the transform does at each place.", self._set_extra)
+        self.extra.offer(_EXTRAS.items(), "none")
+        self.key, self.legend = Text(name="hint"), LegendBar()
+
+        self.history = describe(QListWidget(), "Every stage and edit. Double-click to go there.")
+        self.history.setFixedHeight(110)
+        self.history.itemDoubleClicked.connect(bench.doing(self._go_back))
+        self.go_back = button(
+            "Go here",
+            "Return to the selected step. Later ones are kept.",
+            bench.doing(self._go_back),
+        )
+        self.compare = button(
+            "Compare with now",
+            "Show the moving image under the selected step against how it is now.",
+            bench.doing(self._compare),
+            toggles=True,
+        )
+        column(self.more, self.history, row(self.go_back, self.compare))
+        self.lay_out(self.figures, row(self.blend, self.mix, self.extra), self.legend, self.key)
+        bench.restyled.connect(self._show_look)
+        bench.drawn.connect(self._show_legend)
+        bench.settled.connect(self._list_history)
+        self.fold.toggled.connect(self._list_history)
+        self._show_look()
+        self._list_history()
+
+    def _set_blend(self, name: str | None) -> None:
+        if name is None:
+            return self.bench.show("layers")
+        extra = self.bench.look.extra
+        self._restyle(blend=name, mix=0.5, extra=extra if extra in _EXTRA_KEYS else "none")
+
+    def _set_extra(self, extra: str) -> None:
+        self._restyle(extra=extra)
+
+    def _restyle(self, **changes: object) -> None:
+        if self.bench.view == "layers":
+            self.bench.view = "overlay"
+        self.bench.restyle(**changes)
+
+    def _show_look(self) -> None:
+        bench, look = self.bench, self.bench.look
+        blend, is_shown = BLENDS[look.blend], bool(bench.work) and bench.view != "layers"
+        self.blend.show_value(None if bench.view == "layers" else look.blend)
+        self.extra.show_value(look.extra)
+        with QSignalBlocker(self.mix):
+            self.mix.setValue(round(100 * look.mix))
+        describe(self.mix, blend.slider)
+        for control in (self.blend, self.extra):
+            allow(control, "" if bench.work else bench.obstacle)
+        allow(self.mix, "" if is_shown else "The overlay is not shown.")
+        self.compare.setChecked(bench.compared is not None)
+        has_map = is_shown and look.extra not in ("none", *_EXTRA_KEYS)
+        self.legend.setVisible(has_map)
+        if not has_map:
+            names = {"fixed": "other step", "moving": "now"} if bench.compared else {}
+            key = blend.key.format(**{"fixed": "fixed", "moving": "moving"} | names)
+            key = _EXTRA_KEYS.get(look.extra, f"{key[0].upper()}{key[1:]}.")
+            self.key.say(key * is_shown)
+
+    def _show_legend(self, scene: Scene) -> None:
+        if scene.map and self.bench.look.extra not in ("none", *_EXTRA_KEYS):
+            self.legend.legend = scene.map.legend
+            self.legend.update()
+            self.key.say(f"{scene.map.legend.title}. Uncoloured: no data, so only extrapolated.")
+
+    def _list_history(self) -> None:
+        work = self.bench.work
+        allow(self.go_back, self.bench.obstacle)
+        allow(self.compare, "" if work else self.bench.obstacle)
+        self.history.clear()
+        if work and self.fold.isChecked():
+            history = work.workspace.history
+            self.history.addItems(
+                f"{'▶' if index == history.index else '   '} {index}  {state.label}"
+                + (
+                    f": {state.verdict.status}"
+                    if state.verdict and state.label.startswith("Register")
+                    else ""
+                )
+                for index, state in enumerate(history.states)
+            )
+            self.history.setCurrentRow(history.index)
+
+    def _go_back(self, work: Work) -> None:
+        work.workspace.go_to(self.history.currentRow())
+
+    def _compare(self, work: Work) -> None:
+        chosen = work.workspace.history.states[self.history.currentRow()]
+        self.bench.compare(chosen if self.compare.isChecked() else None)
+        if self.bench.compared:
+            self._restyle(blend="Two colours")

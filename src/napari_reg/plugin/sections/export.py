@@ -1,0 +1,154 @@
+"""Step 5: results, other layers, scripts and the work itself."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QApplication
+
+from napari_reg.plugin.bench import Work
+from napari_reg.plugin.keeping import Keeper
+from napari_reg.plugin.layers.applying import CARRIED, carried
+from napari_reg.plugin.layers.showing import LayerData
+from napari_reg.plugin.widgets import (
+    Combo,
+    Section,
+    allow,
+    ask_to_open,
+    ask_to_save,
+    button,
+    column,
+    row,
+)
+from napari_reg.workspace.autosave import state_directory
+from napari_reg.workspace.carrying import Carrier
+from napari_reg.workspace.exporting import Repeat, request_of, result_of
+from napari_reg.workspace.project import INDEX
+from napari_reg.workspace.state import other
+
+
+class ExportSection(Section):
+    def __init__(self, keeper: Keeper) -> None:
+        super().__init__("5  Export", "Other layers, scripts")
+        self.keeper, self.pairing, self.bench = keeper, keeper.pairing, keeper.bench
+        doing = self.bench.doing
+        self.save = button(
+            "Save result…",
+            "Write the aligned image, transforms, landmarks and a report to a new folder.",
+            partial(self._ask_for_folder, "aligned", self._save_result),
+        )
+        self.save_work = button(
+            "Save work…",
+            "Keep the pair, landmarks and whole history, to go on later.",
+            partial(self._ask_for_folder, "work", keeper.save),
+        )
+        self.open_work = button("Open work…", "Go on with saved work.", self._open_work)
+        self.layer = Combo("An image, labels, points, shapes or surface layer.", lambda _: None)
+        self.direction = Combo("Which image the layer belongs to now.", lambda _: None)
+        self.direction.offer([("moving → fixed", "moving"), ("fixed → moving", "fixed")], "moving")
+        self.apply = button("Apply", "Add a copy that lies on the other image.", doing(self._apply))
+        self.copy_python = button(
+            "Copy as Python",
+            "A script that repeats the run.",
+            doing(partial(self._copy, Repeat.python)),
+        )
+        self.copy_command = button(
+            "Copy as command",
+            "A command that repeats the run.",
+            doing(partial(self._copy, Repeat.command)),
+        )
+        column(
+            self.more,
+            row("Carry", self.layer),
+            row("", self.direction, self.apply),
+            row(self.copy_python, self.copy_command),
+        )
+        self.lay_out(row(self.save, self.save_work, self.open_work))
+        self.pairing.changed.connect(self._list_layers)
+        self.bench.settled.connect(self._refresh)
+        self._list_layers()
+
+    def _list_layers(self) -> None:
+        layers = [(layer.name, layer) for layer in self.pairing.on_offer(CARRIED)]
+        chosen = self.layer.value if self.layer.count() else None
+        chosen = chosen if any(chosen is own for _, own in layers) else self.pairing.layer("moving")
+        self.layer.offer(layers or [("No layers", None)], chosen)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        work, obstacle = self.bench.work, self.bench.obstacle
+        state = work and work.workspace.state
+        unaligned = obstacle or (
+            "" if state and state.is_aligned else "Register, or fit pairs first."
+        )
+        for control in (self.save, self.apply, self.layer, self.direction):
+            allow(control, unaligned)
+        unrun = "" if state and request_of(state) else "Let a registration finish first."
+        for control in (self.copy_python, self.copy_command):
+            allow(control, obstacle or unrun)
+        allow(self.save_work, obstacle)
+        allow(self.open_work, obstacle if work else "")
+
+    def _ask_for_folder(self, what: str, write: Callable[[Work, Path], None]) -> None:
+        if work := self.bench.work:
+            moving = work.workspace.pair.moving
+            beside = (
+                moving.path.with_name(f"{moving.path.name.partition('.')[0]}-{what}")
+                if moving.path
+                else what
+            )
+            ask_to_save(
+                self,
+                "Name the folder to save in",
+                str(beside),
+                lambda folder: self.bench.attempt(lambda work: write(work, folder)),
+            )
+
+    def _save_result(self, work: Work, folder: Path) -> None:
+        state, pair = work.workspace.state, work.workspace.pair
+        sources = [own.layer.source.path for own in work.taken.values() if own.layer.source.path]
+
+        def write() -> str:
+            result = result_of(state, pair)
+            result.save(folder, inputs=sources)
+            return f"Saved in {folder}, with the status '{result.status}'."
+
+        def done(message: str) -> None:
+            self.bench.tell(message)
+            if work is self.bench.work and work.workspace.state is state:
+                self.keeper.forget(work)
+
+        self.bench.tell("Saving…")
+        self.bench.chores.submit(write, done)
+
+    def _open_work(self) -> None:
+        kinds = f"Saved work ({INDEX})"
+        ask_to_open(self, "Open saved work", kinds, lambda index: self.keeper.open(index.parent))
+
+    def _apply(self, work: Work) -> None:
+        side, workspace = self.direction.value, work.workspace
+        carrier = Carrier(workspace.pair, workspace.state.transform, side)
+        job = partial(carried, self.layer.value, carrier, work.taken[side], work.taken[other(side)])
+
+        def show(data: LayerData) -> None:
+            name = self.pairing.add(data).name
+            where = "" if side == "moving" else " See it under Original layers."
+            self.bench.tell(f"Added the layer '{name}'.{where}")
+
+        self.bench.tell("Carrying it over…")
+        self.bench.chores.submit(job, show)
+
+    def _copy(self, as_text: Callable[[Repeat], str], work: Work) -> None:
+        state, pair = work.workspace.state, work.workspace.pair
+        request, folder = request_of(state), state_directory() / "runs" / uuid.uuid4().hex[:12]
+        assert request
+
+        def copy(text: str) -> None:
+            QApplication.clipboard().setText(text)  # type: ignore[union-attr]
+            without = " It leaves out your corrections since." * (state.fitted == "local")
+            self.bench.tell(f"Copied to the clipboard.{without}")
+
+        self.bench.chores.submit(lambda: as_text(Repeat(pair, request, folder)), copy)

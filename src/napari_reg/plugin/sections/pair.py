@@ -1,0 +1,202 @@
+"""Step 1: the two images, and how to read each."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels, Layer, Shapes
+from qtpy.QtWidgets import QLineEdit, QSpinBox, QWidget
+
+from napari_reg import io
+from napari_reg.geometry import units
+from napari_reg.plugin.layers import taking
+from napari_reg.plugin.layers.masking import MaskChoice
+from napari_reg.plugin.layers.taking import Choice
+from napari_reg.plugin.pairing import Pairing
+from napari_reg.plugin.widgets import (
+    Combo,
+    Section,
+    Text,
+    allow,
+    ask_to_open,
+    button,
+    caption,
+    column,
+    describe,
+    form,
+    row,
+)
+from napari_reg.workspace import SIDES, Side
+
+_PURPOSE = {
+    "fixed": "The image that stays as it is, such as the SHG or the ultrasound.",
+    "moving": "The image that is moved onto the fixed one, such as the H&E or the MRI.",
+}
+
+
+class PairSection(Section):
+    def __init__(self, pairing: Pairing) -> None:
+        super().__init__("1  Pair", "Pixel size, masks")
+        self.pairing = pairing
+        self.combos = {s: Combo(_PURPOSE[s], partial(pairing.choose, s)) for s in SIDES}
+        self.open_buttons = {
+            side: button("Open…", f"Open a file as the {side} image.", partial(self._open, side))
+            for side in SIDES
+        }
+        self.swap = button("Swap fixed and moving", "Landmarks come along.", pairing.swap)
+        self.details: dict[Side, SideDetails] = {}
+        self.note = Text(name="hint")
+        self.samples = QWidget()
+        self.sample_buttons = {
+            key: button(title, "Open a simulated pair.", partial(pairing.open_sample, key))
+            for key, title in (("shg-bf", "SHG and H&&E"), ("mri-us", "Ultrasound and MRI"))
+        }
+        column(self.samples, row("Sample", *self.sample_buttons.values()))
+        self._details = column(self.more, self.swap)
+        rows = [row(s.capitalize(), self.combos[s], self.open_buttons[s]) for s in SIDES]
+        self.lay_out(*rows, self.samples, self.note)
+        pairing.changed.connect(self._refresh)
+        pairing.bench.settled.connect(self._allow)
+        self.fold.toggled.connect(self._refresh)
+        self._refresh()
+
+    def _open(self, side: Side) -> None:
+        kinds = f"Images ({' '.join('*' + suffix for suffix in io.IMAGE_SUFFIXES)});;All files (*)"
+        ask_to_open(self, f"Open the {side} image", kinds, partial(self.pairing.open_file, side))
+
+    def _refresh(self) -> None:
+        pairing, work = self.pairing, self.pairing.bench.work
+        choices = [("Choose a layer", None), *((own.name, own) for own in pairing.on_offer())]
+        for side, combo in self.combos.items():
+            combo.offer(choices, pairing.layer(side))
+        self.samples.setVisible(not pairing.chosen)
+        unknown = [s for s in SIDES if work and work.taken[s].image.grid.unit == "px"]
+        self.note.say(
+            f"No pixel size for the {' or '.join(unknown)} image: type it in, or it is searched for."
+            if unknown
+            else ""
+        )
+        for details in self.details.values():
+            details.hide()
+            details.deleteLater()
+        shown = [side for side in SIDES if side in pairing.chosen and self.fold.isChecked()]
+        self.details = {side: SideDetails(pairing, side) for side in shown}
+        for index, details in enumerate(self.details.values()):
+            self._details.insertWidget(index, details)
+        self._allow()
+
+    def _allow(self) -> None:
+        bench = self.pairing.bench
+        for control in (*self.combos.values(), *self.open_buttons.values(), *self.details.values()):
+            allow(control, bench.obstacle if bench.work else "")
+        allow(self.swap, bench.obstacle)
+
+
+class SideDetails(QWidget):
+    """The pixel size, channel, time point and mask of one side."""
+
+    def __init__(self, pairing: Pairing, side: Side) -> None:
+        super().__init__()
+        self.pairing, self.side = pairing, side
+        self.layer, self.choice = pairing.chosen[side]
+        self.rows = form(self)
+        self.rows.addRow(Text(f"{side.capitalize()} image", "subheading"))
+        self._add_pixel_size()
+        self._add_axes()
+        masks: list[tuple[str, MaskChoice | None]] = [("None", None)]
+        for layer in pairing.on_offer((Labels, Shapes)):
+            masks += [(f"Only inside {layer.name}", MaskChoice(layer, leaves_out=False))]
+            masks += [(f"Leave out {layer.name}", MaskChoice(layer, leaves_out=True))]
+        tip = "Paint a Labels layer or draw a Shapes layer over this image, then choose it here."
+        self.mask_combo = Combo(tip, self._set_mask).offer(masks, pairing.masks.get(side))
+        self.rows.addRow(caption("Mask"), self.mask_combo)
+
+    def _add_pixel_size(self) -> None:
+        work = self.pairing.bench.work
+        grid = work and work.taken[self.side].image.grid
+        tip = "One size, or one for each of x, y and z. Empty returns to the layer's own."
+        self.size_field = describe(QLineEdit(placeholderText="unknown"), tip)  # type: ignore[call-overload]
+        if grid and grid.unit != "px":
+            sizes = [f"{size:.5g}" for size in taking.pixel_size(grid)]
+            self.size_field.setText(" × ".join(sizes[:1] if len(set(sizes)) == 1 else sizes))
+        self.size_field.editingFinished.connect(self._set_pixel_size)
+        unit = units.symbol(taking.typed_unit(grid)) if grid else "µm"
+        self.rows.addRow(caption(f"Pixel size ({unit})"), self.size_field)
+
+    def _add_axes(self) -> None:
+        layer, choice, origin = self.layer, self.choice, taking.origin_of(self.layer)
+        if layer.ndim > 2 and not origin:
+            kinds = Combo("Whether the last three axes are all space.", self._set_ndim)
+            kinds.offer([("A volume", 3), ("One 2D image of a series", 2)], choice.ndim)
+            self.rows.addRow(caption("Read as"), kinds)
+        self.axis_fields: list[QSpinBox] = []
+        for axis, index in enumerate(choice.index):
+            size, name = taking.levels_of(layer)[0].shape[axis], layer.axis_labels[axis]
+            field = self._number(-1 if origin else 0, size - 1, -1 if index is None else index)
+            field.setSpecialValueText("all" if origin else "")
+            field.valueChanged.connect(self._set_index)
+            self.axis_fields.append(field)
+            self.rows.addRow(
+                caption(name.capitalize() if name.isalpha() else f"Axis {name}"), field
+            )
+        if origin and origin.image.path:
+            self.time_field = self._number(0, 99_999, choice.time)
+            self.time_field.valueChanged.connect(lambda time: self._change(time=time))
+            self.rows.addRow(caption("Time point"), self.time_field)
+
+    def _number(self, least: int, most: int, value: int) -> QSpinBox:
+        field = describe(QSpinBox(), "Counted from 0.")
+        field.setRange(least, most)
+        field.setValue(value)
+        field.setKeyboardTracking(False)
+        return field
+
+    def _set_pixel_size(self) -> None:
+        if not self.size_field.isModified():
+            return
+        self.size_field.setModified(False)
+        sizes = typed_sizes(self.size_field.text(), self.choice.ndim)
+        if sizes is None:
+            self.pairing.bench.warn(
+                "That is no pixel size; type one such as 0.5, or 0.5 × 0.5 × 2."
+            )
+        else:
+            self._change(pixel_size=sizes or None)
+
+    def _set_ndim(self, ndim: int) -> None:
+        position = self.pairing.bench.viewer.dims.point
+        self._choose(self.layer, taking.choice_at(self.layer, ndim, position))
+
+    def _set_index(self) -> None:
+        values = [field.value() for field in self.axis_fields]
+        self._change(index=tuple(None if value < 0 else value for value in values))
+
+    def _set_mask(self, mask: MaskChoice | None) -> None:
+        self.pairing.masks.pop(self.side, None)
+        if mask:
+            self.pairing.masks[self.side] = mask
+
+    def _change(self, **changes: Any) -> None:
+        self._choose(self.layer, replace(self.choice, **changes))
+
+    def _choose(self, layer: Layer, choice: Choice) -> None:
+        self.pairing.choose(self.side, layer, choice)
+
+
+def typed_sizes(text: str, ndim: int) -> tuple[float, ...] | None:
+    """Return one size per axis, none for empty text, and None for anything else.
+
+    A comma before a digit is a decimal mark.
+    """
+    words = [word for word in re.split(r",\s|[\s;x×*]", text.strip().lower()) if word]
+    try:
+        sizes = [float(word.replace(",", ".")) for word in words]
+    except ValueError:
+        return None
+    sizes *= ndim if len(sizes) == 1 else 1
+    is_valid = len(sizes) in (0, ndim) and all(0 < size < np.inf for size in sizes)
+    return tuple(sizes) if is_valid else None

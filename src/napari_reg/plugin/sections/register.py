@@ -1,0 +1,111 @@
+"""Step 3: a preset, and the button."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QCheckBox, QProgressBar
+
+from napari_reg.errors import InputError
+from napari_reg.plugin.bench import Work
+from napari_reg.plugin.pairing import Pairing
+from napari_reg.plugin.sections.stage_form import StageForm
+from napari_reg.plugin.widgets import Combo, Section, Text, allow, button, column, describe, row
+from napari_reg.presets import AUTO_DESCRIPTION, PRESETS, recipe_for
+from napari_reg.stages import Stage
+
+
+class RegisterSection(Section):
+    def __init__(self, pairing: Pairing) -> None:
+        super().__init__("3  Register", "Stages")
+        self.pairing, self.bench = pairing, pairing.bench
+        self.forms: list[StageForm] = []
+        self._stages: tuple[Stage, ...] = ()
+        self.preset = Combo("", lambda _: self._list_stages())
+        self.preset.offer([(name, name) for name in ("auto", *PRESETS)], "auto")
+        for index in range(self.preset.count()):
+            tip = _description(self.preset.itemText(index))
+            self.preset.setItemData(index, tip, Qt.ItemDataRole.ToolTipRole)
+        self.go = button("Register", "Align the moving image to the fixed one (G).", self.register)
+        self.go.setObjectName("primary")
+        self.cancel = button(
+            "Cancel",
+            "Stop, and keep how far it got.",
+            self.bench.doing(lambda w: w.workspace.cancel()),
+        )
+        self.bar = QProgressBar()
+        self.bar.setRange(0, 100)
+        self.onward = describe(
+            QCheckBox("Continue from the alignment shown"),
+            "Otherwise a run starts from the fit pairs, or with none from the images' headers.",
+        )
+        self.about = Text(name="hint")
+        self._forms = column(self.more, self.about)
+        self.lay_out(row("Preset", self.preset, self.go, self.cancel), self.bar, self.onward)
+        self.fold.toggled.connect(self._list_stages)
+        self.bench.opened.connect(self._list_stages)
+        self.bench.settled.connect(self._refresh)
+        self.bench.progressed.connect(self._show_progress)
+        self._list_stages()
+        self._refresh()
+
+    def register(self) -> None:
+        self.bench.attempt(self._start)
+
+    def _start(self, work: Work) -> None:
+        stages = tuple(form.stage for form in self.forms if form.included.isChecked())
+        if self.forms and not stages:
+            raise InputError("Every stage is unticked; tick at least one under Stages.")
+        self.pairing.read_masks(work)
+        onward = self.onward.isChecked() and work.workspace.state.is_aligned
+        work.workspace.register(
+            stages if stages != self._stages else self.preset.value, onward=onward
+        )
+        if self.bench.view == "layers":
+            self.bench.show("overlay")
+
+    def _list_stages(self) -> None:
+        preset, work = self.preset.value, self.bench.work
+        describe(self.preset, _description(preset))
+        if preset != "auto":
+            self._show_stages(preset, (preset, PRESETS[preset].stages))
+        elif work and (self.fold.isChecked() or self.forms):
+            job = partial(recipe_for, preset, work.workspace.pair)
+            self.bench.chores.submit(job, partial(self._show_stages, preset))
+        else:
+            self._show_stages(preset, (preset, ()))
+
+    def _show_stages(self, preset: str, recipe: tuple[str, tuple[Stage, ...]]) -> None:
+        name, stages = recipe
+        if preset != self.preset.value:
+            return
+        self.about.say(f"{name}: {_description(name)}")
+        if stages != self._stages:
+            for old in self.forms:
+                old.hide()
+                old.deleteLater()
+            self._stages, self.forms = stages, [StageForm(stage) for stage in stages]
+            for form in self.forms:
+                self._forms.addWidget(form)
+
+    def _refresh(self) -> None:
+        work, obstacle = self.bench.work, self.bench.obstacle
+        is_running = bool(work and work.workspace.run)
+        allow(self.go, obstacle)
+        for control in (self.preset, self.more, self.onward):
+            allow(control, obstacle if is_running else "")
+        allow(self.cancel, "" if is_running else "No registration is running.")
+        self.bar.setVisible(is_running)
+        self.onward.setVisible(bool(work and work.workspace.state.is_aligned) and not is_running)
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        run = self.bench.work and self.bench.work.workspace.run
+        latest = run and run.latest
+        self.bar.setValue(round(100 * latest.fraction) if latest else 0)
+        self.bar.setFormat(f"{latest.stage.title}: %p %" if latest and latest.stage else "Starting")
+
+
+def _description(preset: str) -> str:
+    return PRESETS[preset].description if preset in PRESETS else AUTO_DESCRIPTION

@@ -1,0 +1,74 @@
+"""A stage's settings as a form, made from the stage's own declaration."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, get_args, get_origin
+
+from magicgui.widgets import create_widget
+from pydantic.fields import FieldInfo
+from qtpy.QtWidgets import QCheckBox, QPushButton, QWidget
+
+from napari_reg.errors import InputError
+from napari_reg.plugin.widgets import caption, column, describe, form, row
+from napari_reg.stages import Stage
+
+
+class StageForm(QWidget):
+    def __init__(self, stage: Stage) -> None:
+        super().__init__()
+        self._stage = stage
+        self.fields: dict[str, Any] = {}
+        self.included = describe(QCheckBox(stage.title), "Untick to skip this stage.")
+        self.included.setChecked(True)
+        self.fold = QPushButton("Edit", objectName="fold", checkable=True)  # type: ignore[call-overload]
+        self.fold.toggled.connect(self._unfold)
+        self._body = QWidget()
+        self._body.hide()
+        column(self, row(self.included, None, self.fold), self._body)
+
+    @property
+    def stage(self) -> Stage:
+        """The stage as set now. A setting that it refuses raises an InputError."""
+        settings = self._stage.model_dump()
+        for name, field in self.fields.items():
+            is_list = isinstance(settings[name], tuple)
+            settings[name] = _numbers(name, field.value) if is_list else field.value
+        return type(self._stage)(**settings)
+
+    def _unfold(self, is_open: bool) -> None:
+        if not self._body.layout():
+            rows = form(self._body)
+            for name, declared in type(self._stage).model_fields.items():
+                if name != "method":
+                    field = self.fields[name] = _widget(declared, getattr(self._stage, name))
+                    extra = declared.json_schema_extra
+                    unit = extra.get("unit") if isinstance(extra, dict) else ""
+                    title = name.replace("_", " ").capitalize() + (f" ({unit})" if unit else "")
+                    tip = declared.description or ""
+                    rows.addRow(describe(caption(title), tip), describe(field.native, tip))
+        self._body.setVisible(is_open)
+
+
+def _widget(declared: FieldInfo, value: Any) -> Any:
+    if isinstance(value, tuple):
+        return create_widget(", ".join(map(str, value)))
+    if get_origin(declared.annotation) is Literal:
+        return create_widget(value, options={"choices": list(get_args(declared.annotation))})
+    if isinstance(value, bool):
+        return create_widget(value)
+    options: dict[str, Any] = {"min": -(10**9), "max": 10**9}
+    for limit in declared.metadata:
+        for name, end in (("ge", "min"), ("gt", "min"), ("le", "max"), ("lt", "max")):
+            options[end] = getattr(limit, name, options[end])
+    if declared.annotation is int:
+        return create_widget(value, options=options)
+    widget = create_widget(float(value), options=options | {"step": 0.001})
+    widget.native.setSingleStep(0.1 if value < 10 else 1)
+    return widget
+
+
+def _numbers(name: str, text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(word) for word in text.replace(",", " ").split())
+    except ValueError:
+        raise InputError(f"The setting '{name}' is a list; type numbers such as 60, 30.") from None

@@ -1,0 +1,127 @@
+"""A state as a result, and as a script or command that repeats it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_reg import io
+from napari_reg.geometry import Image, Pair
+from napari_reg.io.images import lossless_suffix
+from napari_reg.quality import Evidence, judge
+from napari_reg.result import Result
+from napari_reg.stages import LandmarkFit
+from napari_reg.workspace.state import SIDES, Request, State
+
+
+def result_of(state: State, pair: Pair) -> Result:
+    """Return the alignment shown, judged afresh if a run has not judged it with these pairs."""
+    outcome, verdict, landmarks = state.outcome, state.verdict, state.landmarks
+    if state.fitted in (None, "local"):
+        # A pair that steered the run is no check, whatever it is called now.
+        steered = state.steered(landmarks) & (np.array(landmarks.roles, str) == "check")
+        roles = ["fit" if used else role for used, role in zip(steered, landmarks.roles)]
+        landmarks = replace(landmarks, roles=roles)
+    if not (outcome and verdict and outcome.request.landmarks is state.landmarks):
+        fitted = Pair(pair.fixed, pair.moving, landmarks.having("fit"), hinted=True)
+        anew = judge(fitted, state.transform, Evidence(), landmarks.having("check"))
+        if verdict:
+            kept = {name: value for name, value in verdict.figures.items() if name != "tre"}
+            verdict = verdict._replace(figures=anew.figures | kept)
+        else:
+            verdict = anew
+    result = Result(
+        transform=state.transform,
+        status=verdict.status,
+        reason=verdict.reason,
+        figures=verdict.figures,
+        fixed_grid=pair.fixed.grid,
+        moving_grid=pair.moving.grid,
+        preset="by hand",
+        landmarks=landmarks or None,
+        fixed=pair.fixed,
+        moving=pair.moving,
+    )
+    if not outcome or not outcome.verdict:
+        return result
+    preset = outcome.preset if state.verdict else f"{outcome.preset}, then by hand"
+    return replace(
+        result, preset=preset, recipe=outcome.stages, device=outcome.device, seconds=outcome.seconds
+    )
+
+
+def request_of(state: State) -> Request | None:
+    """Return the finished run behind `state`, or else the landmark fit that equals it."""
+    if state.fitted not in (None, "local") and not state.verdict:
+        return Request((LandmarkFit(model=state.fitted),), state.landmarks)
+    return state.outcome.request if state.outcome and state.outcome.verdict else None
+
+
+class Repeat:
+    """A run as text. Whatever it needs that has no file yet is written to `folder`."""
+
+    def __init__(self, pair: Pair, request: Request, folder: Path) -> None:
+        self.request, self.folder = request, folder
+        self.files: dict[str, Path] = {}
+        for side, mask in zip(SIDES, request.masks):
+            image = getattr(pair, side)
+            is_filed = image.path and io.read_image(image.path).grid.matches(image.grid)
+            self.files[side] = image.path if is_filed else self._write(image, side)
+            if mask is not None:
+                labels = Image(mask.astype(np.uint8), image.grid, is_label=True)
+                self.files[f"{side}-mask"] = self._write(labels, f"{side}-mask")
+        if request.landmarks.complete.any():
+            self.files["landmarks"] = io.write_landmarks(
+                request.landmarks, folder / "landmarks.csv"
+            )
+        if request.initial:
+            self.files["initial"] = io.write_transform(request.initial, folder / "initial.npz")
+
+    def python(self) -> str:
+        request, files = self.request, {name: repr(str(path)) for name, path in self.files.items()}
+        lines = ["import napari_reg as nr"]
+        if isinstance(request.recipe, str):
+            options = [f"preset={request.recipe!r}"]
+        else:
+            lines += ["from napari_reg.stages import stage_from_settings", "", "stages = ["]
+            lines += [f"    stage_from_settings({s.model_dump()!r})," for s in request.recipe] + [
+                "]"
+            ]
+            options = ["preset=stages"]
+        if "landmarks" in files:
+            options.append(f"landmarks=nr.read_landmarks({files['landmarks']})")
+        masks = [files.get(f"{side}-mask") for side in SIDES]
+        if any(masks):
+            read = [f"nr.read_image({mask}, is_label=True)" if mask else "None" for mask in masks]
+            options.append(f"masks=({', '.join(read)})")
+        if "initial" in files:
+            options.append(f"initial=nr.read_transform({files['initial']})")
+        lines += ["", *(f"{side} = nr.read_image({files[side]})" for side in SIDES)]
+        lines += ["result = nr.register(", *(f"    {each}," for each in (*SIDES, *options)), ")"]
+        return "\n".join(
+            [*lines, "print(result.status, result.reason)", "result.save('aligned')\n"]
+        )
+
+    def command(self) -> str:
+        recipe, files = self.request.recipe, dict(self.files)
+        words = ["napari-reg", "register", *(str(files.pop(side)) for side in SIDES)]
+        if isinstance(recipe, str):
+            words += ["--preset", recipe]
+        else:
+            files["recipe"] = self.folder / "recipe.json"
+            with io.atomic(files["recipe"]) as draft:
+                draft.write_text(json.dumps([stage.model_dump() for stage in recipe], indent=2))
+        for option, path in files.items():
+            words += [f"--{option}", str(path)]
+        words += ["--out", "aligned"]
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+    def _write(self, image: Image, stem: str) -> Path:
+        unfiled = image.replace(path=None)
+        return io.write_image(unfiled, self.folder / (stem + lossless_suffix(unfiled, unfiled)))

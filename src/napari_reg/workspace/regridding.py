@@ -1,0 +1,69 @@
+"""Keeping the work when an image's pixel size, placement, channel or time point changes."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from napari_reg.geometry import Image, Landmarks, Pair, matrices
+from napari_reg.transforms import Affine, Transform
+from napari_reg.workspace.alignment import aligned
+from napari_reg.workspace.model import Workspace
+from napari_reg.workspace.state import Outcome
+
+
+def regridded(workspace: Workspace, fixed: Image, moving: Image) -> Workspace:
+    """Return the work for images of the same shapes, with everything still on the same pixels.
+
+    Verdicts are dropped, as they were about other images.
+    """
+    old, new = workspace.pair, Pair(fixed, moving)
+    to_fixed = fixed.grid.affine @ old.fixed.grid.inverse_affine
+    to_moving = moving.grid.affine @ old.moving.grid.inverse_affine
+    units = fixed.grid.unit, moving.grid.unit
+
+    def pairs(before: Landmarks) -> Landmarks:
+        points = matrices.apply(to_fixed, before.fixed), matrices.apply(to_moving, before.moving)
+        return Landmarks(*points, before.ids, before.roles, *units)
+
+    def transform(before: Transform) -> Transform:
+        after = Affine(to_moving) @ before @ Affine(np.linalg.inv(to_fixed))
+        return after.with_units(*units)
+
+    @cache
+    def outcome(before: Outcome) -> Outcome:
+        request = replace(
+            before.request,
+            landmarks=pairs(before.request.landmarks),
+            initial=before.request.initial and transform(before.request.initial),
+        )
+        return Outcome(transform(before.transform), request, pairs(before.steered_by))
+
+    history = copy.copy(workspace.history)
+    history.parents = list(history.parents)
+    history.states = [
+        aligned(
+            replace(
+                state,
+                landmarks=pairs(state.landmarks),
+                second=state.second and pairs(state.second),
+                outcome=state.outcome and outcome(state.outcome),
+            ),
+            new,
+        )
+        for state in history.states
+    ]
+    carried = Workspace(fixed, moving, history)
+    carried.masks = workspace.masks
+    return carried
+
+
+def swapped(workspace: Workspace) -> Workspace:
+    """Return new work on the pair the other way round, with the same landmarks."""
+    turned, old = Workspace(workspace.pair.moving, workspace.pair.fixed), workspace.state.landmarks
+    if old:
+        turned.add_landmarks(Landmarks(old.moving, old.fixed, old.ids, old.roles), "Swap the sides")
+    return turned

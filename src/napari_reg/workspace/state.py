@@ -1,0 +1,97 @@
+"""One moment of the work. States never change, which makes undo and history simple."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from napari_reg.geometry import Landmarks
+from napari_reg.quality.verdict import Verdict
+from napari_reg.stages import Stage
+from napari_reg.transforms import Model, Transform
+
+Side = Literal["fixed", "moving"]
+SIDES: tuple[Side, Side] = ("fixed", "moving")
+
+FitModel = Literal["auto", Model, "local"]
+
+
+def other(side: Side) -> Side:
+    return "moving" if side == "fixed" else "fixed"
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What a registration was asked to do: enough, with the images, to repeat it."""
+
+    recipe: str | tuple[Stage, ...]
+    landmarks: Landmarks
+    masks: tuple[Any, Any] = (None, None)
+    initial: Transform | None = None
+    device: str = "auto"
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Where a registration got to. Without a verdict it is a stage on the way.
+
+    `steered_by` are the pairs that it, or the alignment it started from, was fitted to. They can
+    never measure it.
+    """
+
+    transform: Transform
+    request: Request
+    steered_by: Landmarks
+    verdict: Verdict | None = None
+    preset: str = ""
+    stages: tuple[Stage, ...] = ()
+    device: str = ""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The landmarks, the latest automatic outcome, and the `transform` that follows from both.
+
+    `fitted` is the model that the pairs were fitted with, if they moved anything. `reach` is that
+    of a local correction, as a share of the moving image's size. `second` holds another
+    annotator's pairs.
+    """
+
+    label: str
+    landmarks: Landmarks
+    transform: Transform
+    outcome: Outcome | None = None
+    model: FitModel = "auto"
+    reach: float = 0.2
+    fitted: FitModel | None = None
+    hint: str = ""
+    locked: frozenset[str] = field(default_factory=frozenset)
+    second: Landmarks | None = None
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether anything has moved the images from where their headers put them."""
+        return self.outcome is not None or self.fitted is not None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The automatic run's verdict, unless pairs have moved the images since."""
+        outcome = self.outcome
+        return outcome.verdict if outcome and outcome.transform is self.transform else None
+
+    def row(self, pair_id: str | None) -> int | None:
+        ids = self.landmarks.ids
+        return ids.index(pair_id) if pair_id in ids else None
+
+    def steered(self, pairs: Landmarks) -> np.ndarray:
+        """Return which of `pairs` the automatic outcome was fitted to, just as they are."""
+        used = _rows(self.outcome.steered_by) if self.outcome else []
+        known = set(used)
+        return np.array([row in known for row in _rows(pairs)], bool)
+
+
+def _rows(pairs: Landmarks) -> list[bytes]:
+    return [row.tobytes() for row in np.hstack([pairs.fixed, pairs.moving])]

@@ -1,0 +1,1 @@
+"""Pictures of a state, as arrays. Only the pixels on screen are ever computed."""

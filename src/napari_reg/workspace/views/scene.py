@@ -1,0 +1,92 @@
+"""Everything that one view shows of one state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from napari_reg.deferred import Tensor
+from napari_reg.geometry import Pair
+from napari_reg.transforms import Transform
+from napari_reg.workspace.placing import Surface
+from napari_reg.workspace.views import blending
+from napari_reg.workspace.views.maps import Deformation, Map
+from napari_reg.workspace.views.picture import Picture, Source
+from napari_reg.workspace.views.plane import Plane
+
+Extra = Literal["none", "grid", "arrows", "magnitude", "jacobian"]
+
+
+class Blend(NamedTuple):
+    combine: Callable[[Picture, Picture, float], Tensor]
+    slider: str
+    key: str
+
+
+BLENDS = {
+    "Two colours": Blend(
+        blending.two_colours, "Balance", "{fixed} green, {moving} magenta, white where both"
+    ),
+    "True colours": Blend(blending.true_colours, "Balance", "A grey image shows in green"),
+    "Checkerboard": Blend(blending.checkerboard, "Size of the squares", "{fixed} top left"),
+    "Swipe": Blend(blending.swipe, "Place of the edge", "{fixed} left, {moving} right"),
+    "Flicker": Blend(blending.flicker, "Speed", "{fixed} and {moving} in turn"),
+    "Difference": Blend(
+        blending.difference, "Gain", "Orange: {fixed} stronger. Blue: {moving} stronger"
+    ),
+    "Edges": Blend(blending.edges, "Amount of edges", "Edges of {moving} in yellow on {fixed}"),
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    """How the overlay is drawn. `against` shows another alignment in the fixed image's stead."""
+
+    blend: str = "Two colours"
+    mix: float = 0.5
+    extra: Extra = "none"
+    against: Transform | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """RGBA `pixels` on `plane`, and what lies over them: a map, or world segments (N, 2, ndim)."""
+
+    plane: Plane
+    pixels: np.ndarray
+    transform: Transform | None = None
+    map: Map | None = None
+    segments: np.ndarray | None = None
+
+
+class Painter:
+    """Makes the scenes of one pair. For one thread at a time."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.sources = {"fixed": Source(pair.fixed), "moving": Source(pair.moving)}
+
+    def scene(self, surface: Surface, plane: Plane, transform: Transform, look: Look) -> Scene:
+        if surface != "overlay":
+            return Scene(plane, blending.to_pixels(self.sources[surface].still(plane).colour))
+        fixed, moving = self.sources["fixed"], self.sources["moving"]
+        under = moving.warped(plane, look.against) if look.against else fixed.still(plane)
+        if look.extra in ("jacobian", "magnitude"):
+            colour = under.signal[None]  # other colours would be read as the map's
+        else:
+            colour = BLENDS[look.blend].combine(under, moving.warped(plane, transform), look.mix)
+        pixels = blending.to_pixels(colour)
+        if look.extra == "none":
+            return Scene(plane, pixels, transform)
+        drawn = getattr(Deformation(self.pair, transform, look.against), look.extra)(plane)
+        if isinstance(drawn, Map):
+            return Scene(plane, pixels, transform, map=drawn)
+        return Scene(plane, pixels, transform, segments=drawn)
+
+
+def natural_blend(pair: Pair) -> str:
+    """Signal reads best on top of a stain in its own colours."""
+    return "True colours" if pair.fixed.is_rgb != pair.moving.is_rgb else "Two colours"
