@@ -88,8 +88,9 @@ def greedy(metric: str, *, affine: bool, smoothing: str = "") -> Peer:
         warp, matrix = tool["warp"], tool["matrix"] if affine else np.eye(ndim + 1)
         flip = RAS_TO_LPS[:ndim]
         world = flip if ndim == 3 else 1.0  # pixel coordinates are ITK's own
-        return seconds, lambda points: (
-            _through(matrix, _displaced(warp, points * world) * flip) * flip * world
+        return (
+            seconds,
+            lambda points: _through(matrix, _displaced(warp, points * world) * flip) * flip * world,
         )
 
     return run

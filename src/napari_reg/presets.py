@@ -21,11 +21,11 @@ AUTO_DESCRIPTION = "Looks at the two images and picks one of the other presets."
 PRESETS: dict[str, Preset] = {
     "shg-bf": Preset(
         "SHG or fluorescence with a bright-field stain of the same section, at any pose.",
-        (Search(contrast="stains"), Linear(contrast="stains", levels=1)),
+        (Search(contrast="stains"), Linear(contrast="stains", measure="structure", levels=1)),
     ),
     "histology": Preset(
         "Neighbouring sections with different stains, at any pose.",
-        (Search(contrast="density"), Linear(contrast="density", levels=1)),
+        (Search(contrast="density"), Linear(contrast="density", measure="structure", levels=1)),
     ),
     "mri-us": Preset(
         "Tracked ultrasound with T1, T2 or FLAIR MRI, starting from the headers.",

@@ -37,6 +37,17 @@ class Level:
         grid = self.grid.sublattice(np.subtract(stop, start).tolist(), start)
         return Level(self.values[box].contiguous(), grid, weight)
 
+    def trimmed(self, keep: int = 4) -> Level:
+        """Crop away the empty or masked-out margins, but for `keep` pixels."""
+        content = (self.values.amax(dim=0) if self.weight is None else self.weight[0]) > 0
+        start, stop = [], []
+        for axis, size in enumerate(self.grid.shape):
+            others = [other for other in range(content.ndim) if other != axis]
+            used = content.amax(dim=others).nonzero()[:, 0].tolist() or [0, size]
+            start.append(max(used[0] - keep, 0))
+            stop.append(min(used[-1] + keep + 1, size))
+        return self.cropped(start, stop)
+
     def coarsened(self, spacing: float) -> Level:
         """Return the level at about `spacing`. Masked-out pixels do not leak into the rest."""
         grid = self.grid.coarsened(spacing)
@@ -45,7 +56,9 @@ class Level:
         if self.weight is None:
             return Level(filters.resize(self.values, grid.shape), grid)
         weight = filters.resize(self.weight, grid.shape)
-        return Level(_unweigh(filters.resize(self.values * self.weight, grid.shape), weight), grid, weight)
+        return Level(
+            _unweigh(filters.resize(self.values * self.weight, grid.shape), weight), grid, weight
+        )
 
     def smooth(self, values: Tensor, sigma: float) -> Tensor:
         """Return the local mean of `values` over the valid pixels; `sigma` is in world units."""

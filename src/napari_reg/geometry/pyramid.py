@@ -48,7 +48,9 @@ class Pyramid:
                 f"give one with at least {MIN_SIDE} along each axis, or a single 2D slice."
             )
         if image.mask is not None and not image.mask.any():
-            raise InputError(f"The {side} mask is empty; paint the region to align, or use no mask.")
+            raise InputError(
+                f"The {side} mask is empty; paint the region to align, or use no mask."
+            )
         level = _load(image, device)
         if not level.values.sum(dim=0).isfinite().all():
             raise InputError(
@@ -85,7 +87,9 @@ def _load(image: Image, device: str) -> Level:
     mask = image.mask
     if mask is not None and source is not image:
         steps = np.divide(mask.shape, grid.shape)
-        mask = mask[np.ix_(*(((np.arange(n) + 0.5) * s).astype(int) for n, s in zip(grid.shape, steps)))]
+        mask = mask[
+            np.ix_(*(((np.arange(n) + 0.5) * s).astype(int) for n, s in zip(grid.shape, steps)))
+        ]
     slabs = []
     for top in range(0, shape[0] * block[0], rows):
         pixels = to_numpy(source.data[top : top + rows])
@@ -122,7 +126,7 @@ def _prepare(level: Level, image: Image, preparation: Preparation) -> Level:
         level = _without_padding(level)
     if optical:
         level = _optical_density(level)
-    if preparation.contrast != "stains" and image.is_rgb or preparation.contrast == "density":
+    if (preparation.contrast != "stains" and image.is_rgb) or preparation.contrast == "density":
         level = level.with_values(level.values.mean(dim=0, keepdim=True))
     if len(level.values) > MAX_CHANNELS:
         level = _principal_channels(level)

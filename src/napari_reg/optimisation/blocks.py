@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_reg.deferred import F, Tensor, torch
-from napari_reg.geometry import Grid, filters, matrices, sampling
+from napari_reg.geometry import Grid, filters, matrices
 from napari_reg.geometry.level import Level
 from napari_reg.optimisation.poses import Objective
 
-P = dict(power=1.0, centre=1, norm=0, top=0.5, sm=0.0, valid=0.9)
+_BATCH_SCORES = 2_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class BlockScores:
@@ -41,10 +42,19 @@ class BlockScores:
         shifts = (peak - self.reach).astype(float)
         for axis, unit in enumerate(np.eye(self.grid.ndim, dtype=int)):
             behind, top, ahead = (
-                scores[(rows, *(peak + side * unit).clip(0, 2 * self.reach).T)] for side in (-1, 0, 1)
+                scores[(rows, *(peak + side * unit).clip(0, 2 * self.reach).T)]
+                for side in (-1, 0, 1)
             )
             shifts[:, axis] += 0.5 * (ahead - behind) / np.maximum(2 * top - ahead - behind, 1e-9)
         return shifts
+
+    def pooled(self, sigma: float) -> BlockScores:
+        """Return the scores averaged over the blocks within about `sigma` pixels of each."""
+        centres = self.scores.new_tensor(self.centres)
+        weights = (
+            (torch.cdist(centres, centres) / sigma).clamp_(max=6).square_().mul_(-0.5).softmax(1)
+        )
+        return replace(self, scores=(weights @ self.scores.flatten(1)).view(self.scores.shape))
 
     def objective(self, blur: float = 0.0) -> Objective:
         """Return the mean score of the blocks under a pose, smoothed over `blur` pixels."""
@@ -66,20 +76,22 @@ class BlockScores:
             found = F.grid_sample(table, cube, align_corners=False).flatten(2).permute(2, 1, 0)
             return found[:, 0].mean(dim=1), scores.new_tensor(to_index.T / count) @ found[:, 1:]
 
-        return Objective(points.T, torch.ones_like(points[:, 0]), float(self.grid.spacing.min()), evaluate)
+        return Objective(
+            points.T, torch.ones_like(points[:, 0]), float(self.grid.spacing.min()), evaluate
+        )
 
 
 def choose_blocks(fixed: Level, moving: Level, radius: int, most: int) -> np.ndarray:
     """Return the centres of well-spread blocks that both images cover and that have contrast."""
     ndim = fixed.grid.ndim
-    covered = filters.box_mean(fixed.valid, radius, ndim)[0] > P["valid"]
+    covered = filters.box_mean(fixed.valid, radius, ndim)[0] > 0.9
     covered &= moving.resampled(fixed.grid).valid[0] > 0.5
     mean = filters.box_mean(fixed.values, radius, ndim)
     variance = (filters.box_mean(fixed.values.square(), radius, ndim) - mean.square()).sum(dim=0)
     inner = tuple(slice(radius, size - radius) for size in fixed.grid.shape)
     contrast = (variance * covered)[inner].numpy(force=True)
     usable = contrast > 1e-4 * contrast.max(initial=0) + 1e-8
-    stride = max(1, int((usable.sum() * P["top"] / most) ** (1 / ndim) + 0.5))
+    stride = max(1, int((usable.sum() / 2 / most) ** (1 / ndim) + 0.5))
     sites = np.argwhere(usable[(slice(stride // 2, None, stride),) * ndim]) * stride + stride // 2
     strongest = np.argsort(-contrast[tuple(sites.T)], kind="stable")[:most]
     return sites[np.sort(strongest)] + radius
@@ -97,7 +109,9 @@ def match_blocks(
     corners = torch.as_tensor(centres - radius, device=fixed.values.device)
     weights = _windows(fixed.valid, corners, side).flatten(2)
     blocks = _windows(fixed.values, corners, side).flatten(2)
-    blocks = (blocks - (blocks * weights).sum(2, keepdim=True) / weights.sum(2, keepdim=True)) * weights
+    blocks = (
+        blocks - (blocks * weights).sum(2, keepdim=True) / weights.sum(2, keepdim=True)
+    ) * weights
     blocks = F.normalize(blocks, dim=2).view(-1, len(centres), 1, *[side] * ndim)
 
     around = moving.resampled(fixed.grid.padded(reach))
@@ -110,17 +124,18 @@ def match_blocks(
 
     correlate = F.conv2d if ndim == 2 else F.conv3d
     scores = values.new_zeros(len(centres), *[span] * ndim)
-    for channel, channel_scale in zip(values, scale):
-        windows = _windows(channel[None], corners, span + 2 * radius)
-        scales = _windows(channel_scale[None], corners + radius, span)[0]
-        for kernel in blocks:
-            scores.addcmul_(correlate(windows, kernel, groups=len(centres))[0].square_(), scales)
-    covered = _windows(covered, corners + radius, span)[0]
-    axes = tuple(range(1, ndim + 1))
-    if P["power"] != 1: scores = (scores / covered.clamp(min=1e-3)).pow(P["power"]) * covered
-    typical = scores.sum(axes, keepdim=True) / covered.sum(axes, keepdim=True).clamp(min=1)
-    if P["centre"]: scores.addcmul_(typical, covered, value=-1)
-    if P["norm"]: scores /= (scores.square().sum(axes, keepdim=True) / covered.sum(axes, keepdim=True).clamp(min=1)).sqrt() + P["norm"]
+    axes, batch = tuple(range(1, ndim + 1)), max(16, _BATCH_SCORES // (span + 2 * radius) ** ndim)
+    for part, starts, kernels in zip(
+        scores.split(batch), corners.split(batch), blocks.split(batch, 1)
+    ):
+        windows = _windows(values, starts, span + 2 * radius)
+        for window, window_scale in zip(windows, _windows(scale, starts + radius, span)):
+            for kernel in kernels:
+                product = correlate(window[None], kernel, groups=len(part))[0]
+                part.addcmul_(product.square_(), window_scale)
+        seen = _windows(covered, starts + radius, span)[0]
+        typical = part.sum(axes, keepdim=True) / seen.sum(axes, keepdim=True).clamp(min=1)
+        part.addcmul_(typical, seen, value=-1)
     return BlockScores(fixed.grid, centres, scores)
 
 

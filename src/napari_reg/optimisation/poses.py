@@ -80,11 +80,13 @@ def climb_poses(
     model: LinearModel,
     steps: int,
     tolerance: float = 0.02,
+    allows: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the best K matrices so far and their scores, by BFGS in a trust region.
 
     Steps are measured as the mean motion of the points, which makes turns, stretches and shifts
-    comparable. A pose rests once its step is below `tolerance` pixels.
+    comparable. A pose rests once its step is below `tolerance` pixels, and never steps to where
+    `allows` is False.
     """
     ndim, count = len(objective.points), len(poses)
     share = objective.weight / objective.weight.sum()
@@ -127,10 +129,14 @@ def climb_poses(
         inverse_curvature[active] = _bfgs(
             inverse_curvature[active], step, slopes[active] - trial_slopes
         )
-        better = trial_scores > scores[active]
+        better = (trial_scores > scores[active]) & (allows(trials) if allows else True)
         radius[active] = np.where(better, np.minimum(2 * radius[active], 2), 0.4 * _length(step))
         kept = active[better]
-        poses[kept], scores[kept], slopes[kept] = trials[better], trial_scores[better], trial_slopes[better]
+        poses[kept], scores[kept], slopes[kept] = (
+            trials[better],
+            trial_scores[better],
+            trial_slopes[better],
+        )
         yield poses.copy(), scores.copy()
     yield poses, scores
 

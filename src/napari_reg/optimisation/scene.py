@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,6 +31,11 @@ class Scene:
     def grid(self) -> Grid:
         return self.pair.pyramids(self.preparation)[0].finest.grid
 
+    @property
+    def width(self) -> float:
+        """The mean side of the fixed image, in its world units."""
+        return float(np.prod(self.grid.extent) ** (1 / self.grid.ndim))
+
     @cached_property
     def scale(self) -> float:
         """Moving world units per fixed world unit."""
@@ -55,8 +61,23 @@ class Scene:
         moving = self.start.inverse()(pairs.moving) if pairs else pairs.moving
         return replace(pairs, moving=moving, moving_unit=pairs.fixed_unit)
 
+    def leash(self, slack: float) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Return a test of which corrections add at most `slack` (world) to the landmarks' error."""
+        if not self.landmarks:
+            return None
+        fixed, moving = self.landmarks.fixed, self.landmarks.moving
+
+        def errors(poses: np.ndarray) -> np.ndarray:
+            mapped = fixed @ poses[:, :-1, :-1].mT + poses[:, None, :-1, -1]
+            return np.linalg.norm(mapped - moving, axis=-1).mean(axis=-1)
+
+        limit = np.linalg.norm(fixed - moving, axis=-1).mean() + slack
+        return lambda poses: errors(poses) <= limit
+
     def corrected(self, correction: Transform | np.ndarray) -> Transform:
-        return self.start @ (Affine(correction) if isinstance(correction, np.ndarray) else correction)
+        return self.start @ (
+            Affine(correction) if isinstance(correction, np.ndarray) else correction
+        )
 
     def after(self, correction: Transform | np.ndarray) -> Scene:
         return replace(self, start=self.corrected(correction))

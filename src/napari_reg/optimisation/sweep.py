@@ -24,7 +24,12 @@ def rotations(ndim: int, degrees: float) -> np.ndarray:
     place = np.arange(count) + 0.5
     inner, outer = np.sqrt(place / count), np.sqrt(1 - place / count)
     first, second = 2 * np.pi * place / np.sqrt(2), 2 * np.pi * place / 1.533751168755204
-    quaternions = [inner * np.sin(first), inner * np.cos(first), outer * np.sin(second), outer * np.cos(second)]
+    quaternions = [
+        inner * np.sin(first),
+        inner * np.cos(first),
+        outer * np.sin(second),
+        outer * np.cos(second),
+    ]
     turns = Rotation.from_quat(np.transpose(quaternions)).as_matrix()
     return turns @ turns[0].T
 

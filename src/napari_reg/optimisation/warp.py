@@ -50,6 +50,11 @@ class Warp:
         moved = sampling.sample_cube(self.shift, replace(self, shift=step).cube(self.grid))
         return replace(self, shift=moved + step)
 
+    def reconciled(self, backward: Warp) -> Warp:
+        """Return the deformation halfway to the inverse of `backward`, on the same lattice."""
+        returned = sampling.sample_cube(backward.shift, self.cube(self.grid))
+        return replace(self, shift=(self.shift - returned) / 2)
+
     def pulled(self, landmarks: Landmarks, rate: float) -> Warp:
         """Move a share `rate` of the way to the landmarks, by a smooth bump round each."""
         index = self.grid.world_to_index(landmarks.fixed)
@@ -60,7 +65,9 @@ class Warp:
         gaps = np.linalg.norm(index[:, None] - index, axis=-1)
         overlap = np.exp(-0.5 * (gaps / width) ** 2) + 0.02 * np.eye(len(index))
         # Small pulls, so that no single one can fold the map.
-        miss *= np.minimum(rate, 0.25 * width / (np.linalg.norm(miss, axis=1, keepdims=True) + 1e-9))
+        miss *= np.minimum(
+            rate, 0.25 * width / (np.linalg.norm(miss, axis=1, keepdims=True) + 1e-9)
+        )
         bumps = [
             np.exp(-0.5 * np.minimum(np.abs(np.arange(size) - along[:, None]) / width, 6) ** 2)
             for size, along in zip(self.grid.shape, index.T)

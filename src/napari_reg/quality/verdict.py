@@ -22,6 +22,7 @@ class Evidence:
     margin: float | None = None
     runner_up: Transform | None = None
     matches: Landmarks | None = None
+    fitted_locally: bool | None = None
 
     def updated(self, newer: Evidence) -> Evidence:
         found = {field.name: getattr(newer, field.name) for field in fields(newer)}

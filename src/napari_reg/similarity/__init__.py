@@ -7,16 +7,17 @@ from napari_reg.similarity.base import Similarity
 from napari_reg.similarity.gradient_fields import GradientFields
 from napari_reg.similarity.local_ncc import LocalNCC
 from napari_reg.similarity.mutual_information import MutualInformation
-from napari_reg.similarity.squared_error import SelfSimilarity, SquaredError
+from napari_reg.similarity.squared_error import Demons, SelfSimilarity, SquaredError
 from napari_reg.similarity.structure import StructureCorrelation
 
 __all__ = ["Measure", "Similarity", "make_similarity"]
 
-Measure = Literal["ncc", "structure", "mse", "mi", "ngf", "mind"]
+Measure = Literal["ncc", "structure", "mse", "demons", "mi", "ngf", "mind"]
 
 _WITHOUT_WINDOW: dict[Measure, type[Similarity]] = {
     "structure": StructureCorrelation,
     "mse": SquaredError,
+    "demons": Demons,
     "mi": MutualInformation,
     "ngf": GradientFields,
     "mind": SelfSimilarity,

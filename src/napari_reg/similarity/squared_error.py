@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_reg.deferred import F, Tensor, torch
 from napari_reg.errors import InputError
-from napari_reg.geometry.filters import box_mean
+from napari_reg.geometry.filters import box_mean, differences
 from napari_reg.geometry.level import Level
 from napari_reg.similarity.base import Similarity, weighted_mean
 
@@ -25,6 +25,17 @@ class SquaredError(Similarity):
 
     def score(self, warped: Tensor, weight: Tensor | None) -> Tensor:
         return -weighted_mean((warped - self.fixed.values).square(), weight)
+
+
+class Demons(SquaredError):
+    """Thirion's forces (Medical Image Analysis 1998): each pixel's own Newton step, bounded."""
+
+    def forces(self, warped: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
+        miss, middle = self.fixed.values - warped, (self.fixed.values + warped) / 2
+        slopes = torch.stack([differences(middle, axis) for axis in range(-self.ndim, 0)], 1)
+        pull = miss / (slopes.square().sum(dim=1) + miss.square() + 1e-4)
+        forces = (slopes * (pull if weight is None else pull * weight)[:, None]).sum(dim=2)
+        return self.score(warped, weight), forces / self.fixed.grid.size
 
 
 class SelfSimilarity(SquaredError):
@@ -58,4 +69,6 @@ def mind_ssc(level: Level, reach: int = 2, radius: int = 1) -> Level:
     weight = level.weight
     if weight is not None:  # a descriptor is valid only if all that it looked at is
         weight = weight * (box_mean(weight, reach, ndim) * 4 - 3).clamp(min=0)
-    return Level(distances.div_(noise + 1e-3 * noise.mean() + 1e-12).neg_().exp_(), level.grid, weight)
+    return Level(
+        distances.div_(noise + 1e-3 * noise.mean() + 1e-12).neg_().exp_(), level.grid, weight
+    )

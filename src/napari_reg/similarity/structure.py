@@ -5,8 +5,10 @@ from __future__ import annotations
 from napari_reg.deferred import Tensor, torch
 from napari_reg.geometry.level import Level
 from napari_reg.similarity.base import Similarity
-import os
-P = dict(bp=1.5, ln=4.0, floor=1.0, ridge=1e-3)
+
+# In pixels: the size of the detail that is kept, and of the area whose energy is evened out.
+_DETAIL = 1.5
+_AREA = 4.0
 
 
 def structure(level: Level, spacing: float) -> Level:
@@ -14,15 +16,15 @@ def structure(level: Level, spacing: float) -> Level:
 
     Evening out the energy keeps one bright fold or edge from outvoting the rest of the image.
     """
-    detail = level.values - level.smooth(level.values, P["bp"] * spacing)
+    detail = level.values - level.smooth(level.values, _DETAIL * spacing)
     rows = (detail if level.weight is None else detail * level.weight).flatten(1)
     if len(rows) > 1:
         strength, axes = torch.linalg.eigh((rows @ rows.T).cpu())
-        whiten = axes.T / (strength[:, None] + P["ridge"] * strength[-1] + 1e-20).sqrt()
+        whiten = axes.T / (strength[:, None] + 1e-3 * strength[-1] + 1e-20).sqrt()
         detail = torch.tensordot(whiten.to(detail), detail, dims=1)
-    energy = level.smooth(detail.square().mean(dim=0, keepdim=True), P["ln"] * spacing)
+    energy = level.smooth(detail.square().mean(dim=0, keepdim=True), _AREA * spacing)
     typical = (energy * level.valid).sum() / level.valid.sum()
-    return level.with_values(detail * (energy + P["floor"] * typical + 1e-20).rsqrt())
+    return level.with_values(detail * (energy + typical + 1e-20).rsqrt())
 
 
 class StructureCorrelation(Similarity):

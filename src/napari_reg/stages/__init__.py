@@ -5,16 +5,29 @@ from typing import Any
 
 from napari_reg.errors import InputError
 from napari_reg.stages.base import Progress, Stage
-from napari_reg.stages.landmark_fit import LandmarkFit
 from napari_reg.stages.block_match import BlockMatch
 from napari_reg.stages.deformable import Deformable
+from napari_reg.stages.displacement_search import DisplacementSearch
+from napari_reg.stages.landmark_fit import LandmarkFit
 from napari_reg.stages.linear import Linear
 from napari_reg.stages.search import Search
 
-__all__ = ["STAGES", "BlockMatch", "Deformable", "LandmarkFit", "Linear", "Search", "Progress", "Stage", "stage_from_settings"]
+__all__ = [
+    "STAGES",
+    "BlockMatch",
+    "Deformable",
+    "DisplacementSearch",
+    "LandmarkFit",
+    "Linear",
+    "Progress",
+    "Search",
+    "Stage",
+    "stage_from_settings",
+]
 
 STAGES: dict[str, type[Stage]] = {
-    stage.model_fields["method"].default: stage for stage in (LandmarkFit, Search, BlockMatch, Linear, Deformable)
+    stage.model_fields["method"].default: stage
+    for stage in (LandmarkFit, Search, BlockMatch, Linear, DisplacementSearch, Deformable)
 }
 
 

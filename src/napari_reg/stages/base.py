@@ -11,16 +11,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
+from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Contrast, Preparation
 from napari_reg.optimisation.scene import Scene
 from napari_reg.quality import Evidence
+from napari_reg.similarity import Measure, Similarity, make_similarity
+from napari_reg.similarity.synthesis import synthesised
 from napari_reg.transforms import Transform
-
-MEASURES = (
-    "What counts as alike. 'ncc' is local correlation and 'structure' the correlation of fine "
-    "detail; 'mi' is mutual information, 'ngf' the direction of edges and 'mind' self-similarity. "
-    "'mse' needs the same contrast in both images."
-)
 
 
 @dataclass(frozen=True)
@@ -84,3 +81,35 @@ class ImageStage(Stage):
 
     def scene(self, pair: Pair, start: Transform) -> Scene:
         return Scene(pair, start, Preparation(self.contrast, self.ignore_padding))
+
+
+class RefiningStage(ImageStage):
+    """A stage that climbs a measure of similarity."""
+
+    measure: Measure = setting(
+        "ncc",
+        "What counts as alike. 'ncc' is local correlation and 'structure' the correlation of fine "
+        "detail; 'mi' is mutual information, 'ngf' the direction of edges and 'mind' "
+        "self-similarity. 'mse' and 'demons' need one contrast in both images, or synthesis.",
+    )
+    radius: int = setting(
+        2, "The half-width of local correlation's window.", unit="px", ge=1, le=32
+    )
+    synthesise: bool = setting(
+        False, "First make one image look like the other, by a regression fitted to the pair."
+    )
+
+    def similarity(self, fixed: Level, moving: Level) -> Similarity:
+        if self.synthesise:
+            fixed, moving = synthesised(fixed, moving)
+        return make_similarity(self.measure, fixed, moving, self.radius)
+
+
+def landmark_slack() -> Any:
+    return setting(
+        2.0,
+        "How much the fit landmarks' mean error may grow, as a share of the fixed image's width.",
+        unit="%",
+        ge=0,
+        le=100,
+    )

@@ -33,7 +33,11 @@ class BlockMatch(ImageStage):
 
     model: LinearModel = setting("rigid", "The kind of transform to add.")
     reach: float = setting(
-        30.0, "How far the first pass looks, as a share of the image's width.", unit="%", gt=0, le=50
+        30.0,
+        "How far the first pass looks, as a share of the image's width.",
+        unit="%",
+        gt=0,
+        le=50,
     )
     blocks: int = setting(500, "How many blocks to match.", ge=_MIN_BLOCKS, le=5000)
     starts: int = setting(300, "How many poses the first pass starts from.", ge=1, le=5000)

@@ -9,32 +9,33 @@ import numpy as np
 
 from napari_reg.geometry import Pair
 from napari_reg.optimisation.poses import Objective, climb_poses
-from napari_reg.similarity import Measure, make_similarity
-from napari_reg.stages.base import MEASURES, ImageStage, Progress, setting
+from napari_reg.stages.base import Progress, RefiningStage, landmark_slack, setting
 from napari_reg.transforms import LinearModel, Transform
 
 
-class Linear(ImageStage):
+class Linear(RefiningStage):
     """Climbs the similarity from the transform so far, on ever finer copies of the images."""
 
     title: ClassVar[str] = "Linear refinement"
     method: Literal["linear"] = "linear"
 
     model: LinearModel = setting("affine", "The kind of transform to add.")
-    measure: Measure = setting("structure", MEASURES)
     levels: int = setting(3, "How many resolutions, each twice the last.", ge=1, le=8)
     steps: int = setting(20, "The most steps at each resolution.", ge=1, le=1000)
     megapixels: float = setting(0.1, "The size of the finest copy.", unit="Mpx", gt=0.001, le=20)
+    slack: float = landmark_slack()
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         scene = self.scene(pair, start)
         scene.require_overlap()
         spacings = scene.ladder(scene.spacing_for(self.megapixels * 1e6), self.levels)
+        leash = scene.leash(self.slack / 100 * scene.width)
         total = len(spacings) * (self.steps + 1)
+        poses = np.eye(pair.ndim + 1)[None]
         for level, spacing in enumerate(spacings):
-            similarity = make_similarity(self.measure, scene.fixed(spacing), scene.moving(spacing))
-            identity = np.eye(pair.ndim + 1)[None]
-            climb = climb_poses(Objective.of(similarity), identity, self.model, self.steps)
+            similarity = self.similarity(scene.fixed(spacing), scene.moving(spacing))
+            climb = climb_poses(
+                Objective.of(similarity), poses, self.model, self.steps, allows=leash
+            )
             for step, (poses, scores) in enumerate(climb, start=level * (self.steps + 1) + 1):
                 yield Progress(step, total, float(scores[0]), scene.corrected(poses[0]))
-            scene = scene.after(poses[0])

@@ -47,7 +47,10 @@ class Search(ImageStage):
     max_turn: float = setting(180.0, "The largest rotation to try.", unit="°", ge=0, le=180)
     mirror: bool = setting(True, "Also try the mirror image, as for a flipped section.")
     max_scale: float = setting(
-        4.0, "The largest scale factor, either way, to try where a pixel size is unknown.", ge=1, le=8
+        4.0,
+        "The largest scale factor, either way, to try where a pixel size is unknown.",
+        ge=1,
+        le=8,
     )
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
@@ -100,7 +103,9 @@ class Search(ImageStage):
             ladder = stride * np.arange(-reach, reach + 1)
             if self.max_scale > 1:  # however far off, the scale that the contents suggest
                 ladder = np.union1d(ladder, stride * (round(likely / stride) + np.arange(-1, 2)))
-            scales = np.exp(sorted(ladder, key=lambda rung: abs(rung - likely) * (rung and 1 or 0.5)))
+            scales = np.exp(
+                sorted(ladder, key=lambda rung: abs(rung - likely) * ((rung and 1) or 0.5))
+            )
         attempts = [_Attempt(float(scale), size) for scale in scales]
         if scene.grid.ndim == 2:
             attempts += [_Attempt(float(scale), 1.6 * size) for scale in scales[:2]]
@@ -132,6 +137,7 @@ class Search(ImageStage):
         keep_first: bool,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the poses refined, and how many pixels' worth of structure each explains."""
+        unrefined = poses
         poses, scores = summit(climb_poses(Objective.of(coarse), poses, self.model, 10, 0.05))
         corners = (scene.grid.corners + scene.grid.centre) / 2
         rows = distinct(poses, scores, corners, 3 * spacing, 3)
@@ -139,6 +145,9 @@ class Search(ImageStage):
         spacing = max(spacing / (2 if scene.grid.ndim == 2 else 1.5), scene.finest)
         fine = StructureCorrelation(scene.fixed(spacing), scene.moving(spacing))
         poses, scores = summit(climb_poses(Objective.of(fine), poses, self.model, 8, 0.05))
+        if len(rows) == 1:  # all climbed one hill, so the rivals are where they started from
+            poses = np.concatenate([poses, unrefined])
+            scores = np.append(scores, Objective.of(fine).evaluate(unrefined)[0].numpy(force=True))
         return poses, scores * float(fine.fixed.valid.sum())
 
 
