@@ -99,7 +99,8 @@ class Bench(QObject):
     def density(self) -> float:
         """Pixels to draw per point of the screen: all that it has, unless speed matters more."""
         is_still = not self.work or self.work.workspace.is_settled
-        return QGuiApplication.primaryScreen().devicePixelRatio() if is_still else 1.0
+        screen = QGuiApplication.primaryScreen()
+        return screen.devicePixelRatio() if screen and is_still else 1.0
 
     @property
     def look_now(self) -> Look:

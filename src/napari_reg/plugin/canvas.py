@@ -111,12 +111,21 @@ class Canvas(QObject):
 
     def _request(self) -> None:
         bench, work = self.bench, self.bench.work
-        if not work or bench.view == "layers" or not self._can_cut(work):
+        if not work or bench.view == "layers":
+            return self._withdraw()
+        if not self._can_cut(work):
+            if self.layers:
+                bench.tell(
+                    "The overlay is for slices, so these are your layers as they are. "
+                    "Apply, under Export, adds the aligned image as a layer."
+                )
             return self._withdraw()
         if self._needs_framing:
             self._needs_framing = False
             self._frame(work)
-        if bench.view != "overlay" or not (window := self._window(work)):
+        if bench.is_placing:
+            return self._keep_only(OVERLAY, LANDMARKS)
+        if not (window := self._window(work)):
             return
         state, look = work.workspace.state, bench.look_now
         with_marks = not work.workspace.run
@@ -164,7 +173,7 @@ class Canvas(QObject):
                 self._centre_on(work, matrices.apply(to_napari, point))
 
     def _window(self, work: Work) -> _Window | None:
-        """Return the visible part of the fixed image: on its own pixels, or else on the screen's."""
+        """Return the visible part of the fixed image, on its pixels or else the screen's."""
         viewer, grid, axes = self.viewer, self._in_napari(work), self._axes(work)
         factor, camera = self._shown_per_own_unit(work), viewer.scene.camera
         screen_pixel = 1 / (camera.zoom * factor)
@@ -234,7 +243,8 @@ class Canvas(QObject):
             layer.bind_key(key, lambda _, action=action: action(), overwrite=True)
         # Just above the pair, so that masks and annotations stay on top.
         layers = self.viewer.layers
-        below = [own for own in (*self._hidden, *self.layers.values()) if own in layers]
+        ours = [own for key, own in self.layers.items() if key != LANDMARKS]
+        below = [own for own in (*self._hidden, *ours) if own in layers]
         self.layers[name] = layer
         layers.insert(1 + max(map(layers.index, below), default=-1), layer)
         layers.selection.active = self.layers[OVERLAY]

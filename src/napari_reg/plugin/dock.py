@@ -6,12 +6,13 @@ from importlib import import_module
 from typing import Any
 
 from napari.viewer import Viewer
-from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QApplication, QFrame, QMainWindow, QScrollArea, QSizePolicy, QWidget
 
 from napari_reg.plugin import keys
 from napari_reg.plugin.bench import Bench
 from napari_reg.plugin.canvas import Canvas
+from napari_reg.plugin.gl_context import guard_removals
 from napari_reg.plugin.keeping import Keeper
 from napari_reg.plugin.pairing import Pairing
 from napari_reg.plugin.panes.area import PaneArea
@@ -63,7 +64,7 @@ class Dock(QWidget):
         self.bench.told.connect(self._tell)
         self.bench.restyled.connect(self._open_panes)
         self.keeper.offered.connect(self._offer)
-        self.bench.drawing.submit(lambda: import_module("torch"))
+        QTimer.singleShot(300, self._warm_up)  # once the dock has been drawn
         QApplication.instance().aboutToQuit.connect(self.shut_down)  # type: ignore[union-attr]
 
     @property
@@ -94,16 +95,22 @@ class Dock(QWidget):
         # This is all that a plugin hears when napari closes its dock.
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.shut_down()
+        elif event.type() == QEvent.Type.Show and (centre := self._centre()):
+            guard_removals(self.bench.viewer, centre)
         return super().event(event)
 
     def sizeHint(self) -> QSize:
         return QSize(self.minimumWidth(), 500)
 
+    def _warm_up(self) -> None:
+        self.bench.drawing.submit(lambda: import_module("torch"))
+
     def _lay_out(self) -> None:
         self.message = Text()
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._abandoned: Abandoned | None = None
-        self.offer, self.offer_text = QFrame(objectName="offer"), Text()  # type: ignore[call-overload]
+        self.offer, self.offer_text = QFrame(), Text()
+        self.offer.setObjectName("offer")
         self.recover = button("Recover", "Open it again.", self._recover)
         self.discard = button("Discard", "Delete it for good.", self._discard)
         layout = column(self.offer, self.offer_text, row(None, self.recover, self.discard))
@@ -113,7 +120,8 @@ class Dock(QWidget):
         steps = QWidget()
         layout = column(steps, self.pair, self.landmarks, self.registering, self.check, self.export)
         layout.setSpacing(7)
-        layout.addStretch()
+        layout.addStretch(1)
+        layout.setStretchFactor(self.landmarks, 1000)  # its table takes any room to spare
         self.scroll_area = QScrollArea()
         self.scroll_area.setWidget(steps)
         self.scroll_area.setWidgetResizable(True)
@@ -123,13 +131,15 @@ class Dock(QWidget):
         self.setMinimumWidth(350)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
-    def _open_panes(self) -> None:
-        if self.area or not self.bench.is_placing:
-            return
+    def _centre(self) -> QWidget | None:
+        """Return the part of napari's window that holds the canvas."""
         window = self.parent()
         while window and not isinstance(window, QMainWindow):
             window = window.parent()
-        if isinstance(window, QMainWindow) and (centre := window.centralWidget()):
+        return window.centralWidget() if isinstance(window, QMainWindow) else None
+
+    def _open_panes(self) -> None:
+        if self.bench.is_placing and not self.area and (centre := self._centre()):
             self.area = PaneArea(self.bench, centre)
             self.area.installEventFilter(self._listener)
 

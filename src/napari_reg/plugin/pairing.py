@@ -63,7 +63,7 @@ class Pairing(QObject):
     def choose(self, side: Side, layer: Layer | None, choice: Choice | None = None) -> None:
         if layer is None:
             self.chosen.pop(side, None)
-        elif layer is self.layer(other(side)) and choice is None and layer.ndim == 2:
+        elif self.layer(other(side)) is layer and choice is None and layer.ndim == 2:
             return self.swap()
         else:
             self.chosen[side] = layer, choice or self._first_choice(layer)

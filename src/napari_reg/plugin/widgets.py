@@ -116,7 +116,7 @@ def row(*parts: QWidget | str | None) -> QHBoxLayout:
 def caption(text: str) -> QLabel:
     label = QLabel(text)
     label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setMinimumWidth(46)
+    label.setMinimumWidth(label.fontMetrics().horizontalAdvance("Moving") + 16)
     return label
 
 
@@ -140,6 +140,18 @@ def form(parent: QWidget) -> QFormLayout:
     return layout
 
 
+class Fold(QPushButton):
+    """Shows and hides `body`."""
+
+    def __init__(self, title: str, body: QWidget) -> None:
+        super().__init__(f"{title} ▸")
+        self.setObjectName("fold")
+        self.setCheckable(True)
+        self.toggled.connect(lambda is_open: self.setText(f"{title} {'▸▾'[is_open]}"))
+        self.toggled.connect(body.setVisible)
+        body.hide()
+
+
 class Section(QWidget):
     """A numbered step. What is seldom needed goes in `more`, which starts folded away."""
 
@@ -147,16 +159,10 @@ class Section(QWidget):
         super().__init__()
         self.heading, self.more = caption(title), QWidget()
         self.heading.setObjectName("heading")
-        self.more.hide()
-        self.fold = QPushButton(f"{more_title} ▸", objectName="fold", checkable=True)  # type: ignore[call-overload]
-        self.fold.toggled.connect(self._unfold)
+        self.fold = Fold(more_title, self.more)
 
     def lay_out(self, *parts: QWidget | QLayout) -> None:
         column(self, row(self.heading, None, self.fold), *parts, self.more)
-
-    def _unfold(self, is_open: bool) -> None:
-        self.fold.setText(self.fold.text()[:-1] + "▸▾"[is_open])
-        self.more.setVisible(is_open)
 
 
 def ask_to_open(parent: QWidget, title: str, kinds: str, then: Callable[[Path], object]) -> None:

@@ -12,7 +12,7 @@ from napari_reg.quality.leave_one_out import left_out_correction_errors, left_ou
 from napari_reg.transforms import Affine, Model, Transform, fit_transform
 from napari_reg.transforms.correction import local_correction
 from napari_reg.transforms.fitting import pairs_needed, spanned_dimensions
-from napari_reg.workspace.state import FitModel, State
+from napari_reg.workspace.state import Fit, FitModel, State
 
 # Pairs that an automatic result misses by more than this share of the image overrule it.
 _FAR_OFF = 0.06
@@ -46,7 +46,7 @@ def aligned(state: State, pair: Pair, model: FitModel | None = None) -> State:
 def left_out(state: State, pair: Pair) -> np.ndarray:
     """Return each fit pair's distance from the alignment made without it; NaN if unknown."""
     fit = state.landmarks.having("fit")
-    if state.fitted is None or state.fitted == "auto":
+    if state.fitted is None:
         return np.full(len(fit), np.nan)
     if state.fitted == "local":
         errors = left_out_correction_errors(*_correction(state, pair, fit))
@@ -60,7 +60,7 @@ def _base(state: State, pair: Pair) -> Transform:
     return state.outcome.transform if state.outcome else header_transform(pair)
 
 
-def _suitable_model(state: State, pair: Pair, fit: Landmarks) -> Model | FitModel:
+def _suitable_model(state: State, pair: Pair, fit: Landmarks) -> Fit:
     if state.outcome:
         new = fit.subset(~state.steered(fit))
         miss = np.linalg.norm(state.outcome.transform(new.fixed) - new.moving, axis=1)

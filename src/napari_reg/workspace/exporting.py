@@ -58,7 +58,7 @@ def result_of(state: State, pair: Pair) -> Result:
 
 def request_of(state: State) -> Request | None:
     """Return the finished run behind `state`, or else the landmark fit that equals it."""
-    if state.fitted not in (None, "local") and not state.verdict:
+    if state.fitted and state.fitted != "local" and not state.verdict:
         return Request((LandmarkFit(model=state.fitted),), state.landmarks)
     return state.outcome.request if state.outcome and state.outcome.verdict else None
 

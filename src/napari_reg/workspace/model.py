@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from psygnal import Signal
 
@@ -42,7 +43,7 @@ class Workspace:
         first = self._on_pair(landmarks or Landmarks.empty(fixed.ndim))
         start = State("Start", first, header_transform(self.pair))
         self.history = history or History(aligned(start, self.pair))
-        self.masks: tuple[object, object] = (None, None)
+        self.masks: tuple[Any, Any] = (None, None)
         self.run: Run | None = None
         self.scores: list[tuple[int, float, float]] = []
         self.selected: str | None = None

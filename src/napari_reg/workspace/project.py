@@ -68,10 +68,11 @@ class Project:
             _read_index(self.folder)  # refuses a file of that name that is not ours to replace
         self._used = set()
         outcomes = list(dict.fromkeys(state.outcome for state in work.states if state.outcome))
-        stored = {
+        stored: dict[str, Any] = {
             "format": _FORMAT,
             "format_version": _VERSION,
-            **{side: self._image(getattr(work.pair, side)) for side in SIDES},
+            "fixed": self._image(work.pair.fixed),
+            "moving": self._image(work.pair.moving),
             "masks": self._masks(work.masks),
             "outcomes": [self._outcome(outcome) for outcome in outcomes],
             "states": [_state_to_json(state, outcomes) for state in work.states],
@@ -85,8 +86,8 @@ class Project:
                 file.unlink()
 
     def _image(self, image: Image) -> dict[str, Any]:
-        stored = {"name": image.name, "grid": io.grid_to_json(image.grid)}
-        stored |= {"is_rgb": image.is_rgb, "is_label": image.is_label}  # type: ignore[dict-item]
+        stored = {name: getattr(image, name) for name in ("name", "is_rgb", "is_label")}
+        stored["grid"] = io.grid_to_json(image.grid)
         if image.path:
             same_disk = image.path.anchor == self.folder.absolute().anchor
             relative = os.path.relpath(image.path, self.folder) if same_disk else image.path
@@ -153,7 +154,8 @@ def open_project(folder: Path, at_hand: AtHand = lambda name: None) -> Workspace
         return np.load(folder / name, allow_pickle=False)
 
     with reading(folder / INDEX, "a napari-reg work"):
-        pair = Pair(*(_read_image(stored[side], folder, part, at_hand) for side in SIDES))
+        fixed, moving = (_read_image(stored[side], folder, part, at_hand) for side in SIDES)
+        pair = Pair(fixed, moving)
         outcomes = [_outcome_from_json(own, pair, part) for own in stored["outcomes"]]
         states = [_state_from_json(own, pair, outcomes) for own in stored["states"]]
         history = History(states[0])

@@ -15,7 +15,8 @@ from napari_reg.transforms import Model, Transform
 Side = Literal["fixed", "moving"]
 SIDES: tuple[Side, Side] = ("fixed", "moving")
 
-FitModel = Literal["auto", Model, "local"]
+Fit = Literal[Model, "local"]
+FitModel = Literal["auto", Fit]
 
 
 def other(side: Side) -> Side:
@@ -66,7 +67,7 @@ class State:
     outcome: Outcome | None = None
     model: FitModel = "auto"
     reach: float = 0.2
-    fitted: FitModel | None = None
+    fitted: Fit | None = None
     hint: str = ""
     locked: frozenset[str] = field(default_factory=frozenset)
     second: Landmarks | None = None

@@ -92,7 +92,10 @@ def _pixels(
     place = target.to_world @ placement(target.layer, ndim)
     shape = levels_of(target.layer)[0].shape[: target.layer.ndim][-ndim:]
     onto = Grid(shape, place, target.image.grid.unit, target.image.grid.frame)
-    kind = {"is_label": isinstance(layer, Labels), "is_rgb": getattr(layer, "rgb", False)}
+    kind: dict[str, Any] = {
+        "is_label": isinstance(layer, Labels),
+        "is_rgb": getattr(layer, "rgb", False),
+    }
     planes = []
     for index in np.ndindex(leading):
         data, *coarser = (level[index] if index else level for level in levels)

@@ -72,4 +72,4 @@ def _fill(drawn: np.ndarray, index: np.ndarray) -> None:
         if not 0 <= depth < drawn.shape[axis]:
             return
         drawn, index = np.moveaxis(drawn, axis, 0)[depth], np.delete(index, axis, axis=1)
-    drawn[polygon(*index.T, drawn.shape)] = True
+    drawn[polygon(index[:, 0], index[:, 1], drawn.shape)] = True

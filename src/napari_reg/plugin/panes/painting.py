@@ -88,8 +88,12 @@ def paint_directions(painter: QPainter, plane: Plane) -> None:
     """Name the patient's sides at the edges."""
     height, width = plane.shape
     down, right = plane.steps
-    edges = [(down, width / 2, height - 5), (-down, width / 2, 32)]
-    edges += [(right, width - 13, height / 2), (-right, 5, height / 2)]
+    edges = [
+        (down, width / 2, height - 5),
+        (-down, width / 2, 32),
+        (right, width - 13, height / 2),
+        (-right, 5, height / 2),
+    ]
     for step, x, y in edges:
         axis = int(np.abs(step).argmax())
         paint_text(painter, x, y, _DIRECTIONS[axis][int(step[axis] > 0)], QColor("#00e5ff"))
@@ -105,18 +109,24 @@ def paint_title(painter: QPainter, width: int, title: str) -> None:
 
 
 def paint_text(painter: QPainter, x: float, y: float, text: str, colour: QColor) -> None:
-    for ink, shift in ((QColor("black"), 1), (colour, 0)):
-        painter.setPen(ink)
-        painter.drawText(QPointF(x + shift, y + shift), text)
+    """On a dark tab, so that it reads on glass as well as on black."""
+    metrics = painter.fontMetrics()
+    tab = QRectF(
+        x - 1, y - metrics.ascent() + 1, metrics.horizontalAdvance(text) + 2, metrics.ascent()
+    )
+    painter.fillRect(tab, QColor(0, 0, 0, 160))
+    painter.setPen(colour)
+    painter.drawText(QPointF(x, y), text)
 
 
 def _outlined(colour: QColor, is_bold: bool) -> tuple[QPen, QPen]:
-    return QPen(QColor("black"), 3.5 + is_bold), QPen(colour, 1.5 + is_bold)
+    return QPen(QColor(0, 0, 0, 170), 3.4 + is_bold), QPen(colour, 2 + is_bold)
 
 
 def _paint_pixels(painter: QPainter, plane: Plane, own: Plane, pixels: np.ndarray) -> None:
     rows, columns = own.shape
     corners = own.to_world(np.array([[0, 0], own.shape]) - 0.5)
     (left, top), (right, bottom) = on_screen(plane, corners).round(3).tolist()
-    image = QImage(pixels.data, columns, rows, 4 * columns, QImage.Format.Format_RGBA8888)
+    raw = pixels.tobytes()  # which the QImage refers to, and does not keep alive
+    image = QImage(raw, columns, rows, 4 * columns, QImage.Format.Format_RGBA8888)
     painter.drawImage(QRectF(left, top, right - left, bottom - top), image)

@@ -36,6 +36,7 @@ class Pane(QWidget):
         self._on_click: Callable[[Work], None] = lambda work: None
         self._has_moved = False
         self.setMinimumSize(60, 60)
+        self.setStyleSheet("font-size: 8pt")
         self.setCursor(Qt.CursorShape.CrossCursor)
         self.setFocusPolicy(Qt.FocusPolicy.WheelFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
@@ -135,7 +136,7 @@ class Pane(QWidget):
         near = []
         for side, places in self._places(marks).items():
             distances = np.linalg.norm(places - (position.x(), position.y()), axis=1)
-            rows = np.flatnonzero(distances <= painting.RADIUS + 2)
+            rows = np.flatnonzero(distances <= painting.RADIUS + 2).tolist()
             near += [(distances[row], marks.landmarks.ids[row], side) for row in rows]
         return min(near)[1:] if near else None
 

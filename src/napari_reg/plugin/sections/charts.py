@@ -25,7 +25,7 @@ class Course(QWidget):
         self.scores: Sequence[tuple[int, float, float]] = ()
         self.errors: list[tuple[float, float]] = []
         self.setMinimumSize(70, 44)
-        describe(self, "The last run or drag. The score should rise within a stage, and TRE fall.")
+        describe(self, "The last run or drag. Scores compare only within one level of one stage.")
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
         line = self.fontMetrics().height()

@@ -9,7 +9,7 @@ from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.sections.charts import LegendBar
 from napari_reg.plugin.sections.figures import Figures
 from napari_reg.plugin.widgets import Combo, Section, Text, allow, button, column, describe, row
-from napari_reg.workspace.views.scene import BLENDS, Scene
+from napari_reg.workspace.views.scene import BLENDS, Scene, key_to
 
 _EXTRAS = {
     "No map": "none",
@@ -91,10 +91,8 @@ class CheckSection(Section):
         has_map = is_shown and look.extra not in ("none", *_EXTRA_KEYS)
         self.legend.setVisible(has_map)
         if not has_map:
-            names = {"fixed": "other step", "moving": "now"} if bench.compared else {}
-            key = blend.key.format(**{"fixed": "fixed", "moving": "moving"} | names)
-            key = _EXTRA_KEYS.get(look.extra, f"{key[0].upper()}{key[1:]}.")
-            self.key.say(key * is_shown)
+            key = key_to(look, bench.work.workspace.pair) if bench.work and is_shown else ""
+            self.key.say(key and _EXTRA_KEYS.get(look.extra, key))
 
     def _show_legend(self, scene: Scene) -> None:
         if scene.map and self.bench.look.extra not in ("none", *_EXTRA_KEYS):

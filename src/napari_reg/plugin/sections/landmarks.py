@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QSignalBlocker, QSize
+from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QSizePolicy, QSpinBox, QWidget
 
 from napari_reg import io
@@ -68,8 +68,6 @@ class LandmarksSection(Section):
 
     def _build_table(self) -> None:
         self.table = PairTable(self.bench)
-        self.table.sizeHint = lambda: QSize(100, self.table.minimumHeight())  # type: ignore[method-assign]
-        self.table.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.table.selectionModel().selectionChanged.connect(self._allow_edits)  # type: ignore[union-attr]
         changes: dict[str, tuple[str, Callable[[State, list[str]], State]]] = {
             "Fit": (
@@ -161,6 +159,8 @@ class LandmarksSection(Section):
         for needs_pairs in (self.export, self.second):
             allow(needs_pairs, obstacle or ("" if has_pairs else "Place or import pairs first."))
         self.pairs.setVisible(has_pairs)
+        policy = QSizePolicy.Policy
+        self.setSizePolicy(policy.Preferred, policy.Expanding if has_pairs else policy.Maximum)
         history = work and work.workspace.history
         for step, to in (
             (self.undo, history and history.before),

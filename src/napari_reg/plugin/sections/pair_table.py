@@ -9,6 +9,7 @@ from qtpy.QtCore import (
     QAbstractTableModel,
     QItemSelectionModel,
     QModelIndex,
+    QSize,
     QSortFilterProxyModel,
     Qt,
 )
@@ -136,6 +137,9 @@ class PairTable(QTableView):
     @property
     def selected_ids(self) -> list[str]:
         return [self._id_at(index) for index in self.selectedIndexes() if index.column() == NAME]
+
+    def sizeHint(self) -> QSize:
+        return QSize(100, self.minimumHeight())
 
     def _id_at(self, index: QModelIndex) -> str:
         return self._pairs.ids[self._sorted.mapToSource(index).row()]

@@ -6,10 +6,10 @@ from typing import Any, Literal, get_args, get_origin
 
 from magicgui.widgets import create_widget
 from pydantic.fields import FieldInfo
-from qtpy.QtWidgets import QCheckBox, QPushButton, QWidget
+from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_reg.errors import InputError
-from napari_reg.plugin.widgets import caption, column, describe, form, row
+from napari_reg.plugin.widgets import Fold, caption, column, describe, form, row
 from napari_reg.stages import Stage
 
 
@@ -20,10 +20,9 @@ class StageForm(QWidget):
         self.fields: dict[str, Any] = {}
         self.included = describe(QCheckBox(stage.title), "Untick to skip this stage.")
         self.included.setChecked(True)
-        self.fold = QPushButton("Edit", objectName="fold", checkable=True)  # type: ignore[call-overload]
-        self.fold.toggled.connect(self._unfold)
         self._body = QWidget()
-        self._body.hide()
+        self.fold = Fold("Settings", self._body)
+        self.fold.toggled.connect(self._fill)
         column(self, row(self.included, None, self.fold), self._body)
 
     @property
@@ -35,8 +34,8 @@ class StageForm(QWidget):
             settings[name] = _numbers(name, field.value) if is_list else field.value
         return type(self._stage)(**settings)
 
-    def _unfold(self, is_open: bool) -> None:
-        if not self._body.layout():
+    def _fill(self) -> None:
+        if self._body.layout() is None:
             rows = form(self._body)
             for name, declared in type(self._stage).model_fields.items():
                 if name != "method":
@@ -46,7 +45,6 @@ class StageForm(QWidget):
                     title = name.replace("_", " ").capitalize() + (f" ({unit})" if unit else "")
                     tip = declared.description or ""
                     rows.addRow(describe(caption(title), tip), describe(field.native, tip))
-        self._body.setVisible(is_open)
 
 
 def _widget(declared: FieldInfo, value: Any) -> Any:

@@ -14,16 +14,15 @@ def two_colours(fixed: Picture, moving: Picture, mix: float) -> Tensor:
     return torch.stack([magenta, green, magenta])
 
 
-def true_colours(fixed: Picture, moving: Picture, mix: float) -> Tensor:
-    """A grey image in green over a colour one; otherwise a fade from one to the other."""
-    if len(fixed.colour) == len(moving.colour):
+def blend(fixed: Picture, moving: Picture, mix: float) -> Tensor:
+    """A grey image in green over the other as it is; two colour images fade into each other."""
+    if len(fixed.colour) == len(moving.colour) == 3:
         return torch.lerp(fixed.colour, moving.colour, mix)
-    grey, colour, share = (
-        (fixed, moving, 1 - mix) if len(moving.colour) > 1 else (moving, fixed, mix)
-    )
-    ink = colour.colour.new_tensor([0.0, 0.85, 0.4])[:, None, None]
-    cover = (grey.signal * (3 * share)).clamp_(max=1)
-    return torch.lerp(colour.colour * min(1, 2 - 2 * share), ink, cover)
+    top, under, share = (fixed, moving, 1 - mix) if len(fixed.colour) == 1 else (moving, fixed, mix)
+    ink = under.colour.new_tensor([0.0, 0.85, 0.4])[:, None, None]
+    strength = 3 if len(under.colour) == 3 else 2
+    cover = (top.signal * (strength * share)).clamp_(max=1)
+    return torch.lerp(under.colour if share <= 0.5 else under.colour * (2 - 2 * share), ink, cover)
 
 
 def checkerboard(fixed: Picture, moving: Picture, mix: float) -> Tensor:

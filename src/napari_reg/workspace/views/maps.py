@@ -86,8 +86,8 @@ class Deformation:
             f"{size} in moving ÷ fixed (not a logarithm){relative}",
             tuple(top ** np.linspace(-1, 1, 5)),
             tuple(_BLUE_TO_ORANGE),
-            f"{1 / top:.2g} fixed larger",
-            f"moving larger {top:g}",
+            f"{1 / top:.2g}: fixed larger",
+            f"{top:g}: moving larger",
             marks_folds=True,
         )
         knots = self._knots(plane)

@@ -27,10 +27,10 @@ class Blend(NamedTuple):
 
 
 BLENDS = {
+    "Blend": Blend(blending.blend, "Balance", "{tinted}"),
     "Two colours": Blend(
         blending.two_colours, "Balance", "{fixed} green, {moving} magenta, white where both"
     ),
-    "True colours": Blend(blending.true_colours, "Balance", "A grey image shows in green"),
     "Checkerboard": Blend(blending.checkerboard, "Size of the squares", "{fixed} top left"),
     "Swipe": Blend(blending.swipe, "Place of the edge", "{fixed} left, {moving} right"),
     "Flicker": Blend(blending.flicker, "Speed", "{fixed} and {moving} in turn"),
@@ -88,5 +88,19 @@ class Painter:
 
 
 def natural_blend(pair: Pair) -> str:
-    """Signal reads best on top of a stain in its own colours."""
-    return "True colours" if pair.fixed.is_rgb != pair.moving.is_rgb else "Two colours"
+    """Signal reads best on top of a stain, and a small ultrasound on top of a whole head."""
+    fixed, moving = pair.fixed.grid, pair.moving.grid
+    is_inset = fixed.frame == "ras" and fixed.extent.prod() < 0.4 * moving.extent.prod()
+    return "Blend" if is_inset or pair.fixed.is_rgb != pair.moving.is_rgb else "Two colours"
+
+
+def key_to(look: Look, pair: Pair) -> str:
+    """Return the sentence that says what the colours of a blend mean."""
+    fixed, moving = ("the other step", "now") if look.against else ("fixed", "moving")
+    under = pair.moving if look.against else pair.fixed
+    if under.is_rgb and pair.moving.is_rgb:
+        tinted = f"a fade from {fixed} to {moving}"
+    else:
+        tinted = "{} in green, over {}".format(*(fixed, moving)[:: -1 if under.is_rgb else 1])
+    key = BLENDS[look.blend].key.format(fixed=fixed, moving=moving, tinted=tinted)
+    return f"{key[0].upper()}{key[1:]}."
