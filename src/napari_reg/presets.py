@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
-from napari_reg.stages import BlockMatch, Deformable, LandmarkFit, Linear, Search, Stage
+from napari_reg.stages import BlockMatch, Deformable, Keypoints, LandmarkFit, Linear, Search, Stage
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ PRESETS: dict[str, Preset] = {
         "Two chest CT scans of one person.",
         (Search(max_turn=30, mirror=False), Deformable(steps=(40, 30, 5))),
     ),
+    "keypoints": Preset("Matched keypoints alone, at any pose and scale.", (Keypoints(),)),
     "landmarks": Preset("A thin-plate spline through the landmarks.", (LandmarkFit(),)),
 }
 

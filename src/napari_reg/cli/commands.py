@@ -8,10 +8,12 @@ import typer
 from typer import Argument, Option
 
 from napari_reg import __version__
+from napari_reg.cli import train
 from napari_reg.cli.terminal import explained, say
 from napari_reg.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(train.app, name="train")
 
 _GUIDES, _METHOD, _SERIES = "Landmarks, masks and start", "Method", "Time series"
 

@@ -5,6 +5,7 @@ from typing import Literal
 from napari_reg.geometry.level import Level
 from napari_reg.similarity.base import Similarity
 from napari_reg.similarity.gradient_fields import GradientFields
+from napari_reg.similarity.learned import LearnedSimilarity
 from napari_reg.similarity.local_ncc import LocalNCC
 from napari_reg.similarity.mutual_information import MutualInformation
 from napari_reg.similarity.squared_error import Demons, SelfSimilarity, SquaredError
@@ -12,7 +13,7 @@ from napari_reg.similarity.structure import StructureCorrelation
 
 __all__ = ["Measure", "Similarity", "make_similarity"]
 
-Measure = Literal["ncc", "structure", "mse", "demons", "mi", "ngf", "mind"]
+Measure = Literal["ncc", "structure", "mse", "demons", "mi", "ngf", "mind", "learned"]
 
 _WITHOUT_WINDOW: dict[Measure, type[Similarity]] = {
     "structure": StructureCorrelation,
@@ -24,8 +25,12 @@ _WITHOUT_WINDOW: dict[Measure, type[Similarity]] = {
 }
 
 
-def make_similarity(measure: Measure, fixed: Level, moving: Level, radius: int = 2) -> Similarity:
+def make_similarity(
+    measure: Measure, fixed: Level, moving: Level, radius: int = 2, weights: str = ""
+) -> Similarity:
     """Set up `measure` on two levels in one world. `radius` is the window of local NCC."""
     if measure == "ncc":
         return LocalNCC(fixed, moving, radius)
+    if measure == "learned":
+        return LearnedSimilarity(fixed, moving, weights)
     return _WITHOUT_WINDOW[measure](fixed, moving)

@@ -8,6 +8,7 @@ from napari_reg.stages.base import Progress, Stage
 from napari_reg.stages.block_match import BlockMatch
 from napari_reg.stages.deformable import Deformable
 from napari_reg.stages.displacement_search import DisplacementSearch
+from napari_reg.stages.keypoints import Keypoints
 from napari_reg.stages.landmark_fit import LandmarkFit
 from napari_reg.stages.linear import Linear
 from napari_reg.stages.search import Search
@@ -17,6 +18,7 @@ __all__ = [
     "BlockMatch",
     "Deformable",
     "DisplacementSearch",
+    "Keypoints",
     "LandmarkFit",
     "Linear",
     "Progress",
@@ -27,7 +29,15 @@ __all__ = [
 
 STAGES: dict[str, type[Stage]] = {
     stage.model_fields["method"].default: stage
-    for stage in (LandmarkFit, Search, BlockMatch, Linear, DisplacementSearch, Deformable)
+    for stage in (
+        LandmarkFit,
+        Search,
+        Keypoints,
+        BlockMatch,
+        Linear,
+        DisplacementSearch,
+        Deformable,
+    )
 }
 
 

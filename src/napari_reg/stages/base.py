@@ -90,7 +90,11 @@ class RefiningStage(ImageStage):
         "ncc",
         "What counts as alike. 'ncc' is local correlation and 'structure' the correlation of fine "
         "detail; 'mi' is mutual information, 'ngf' the direction of edges and 'mind' "
-        "self-similarity. 'mse' and 'demons' need one contrast in both images, or synthesis.",
+        "self-similarity. 'mse' and 'demons' need one contrast in both images, or synthesis. "
+        "'learned' compares a network's features, in 2D.",
+    )
+    weights: str = setting(
+        "", "For 'learned', a file from 'napari-reg train features' to use instead of the shipped."
     )
     radius: int = setting(
         2, "The half-width of local correlation's window.", unit="px", ge=1, le=32
@@ -102,7 +106,7 @@ class RefiningStage(ImageStage):
     def similarity(self, fixed: Level, moving: Level) -> Similarity:
         if self.synthesise:
             fixed, moving = synthesised(fixed, moving)
-        return make_similarity(self.measure, fixed, moving, self.radius)
+        return make_similarity(self.measure, fixed, moving, self.radius, self.weights)
 
 
 def landmark_slack() -> Any:
