@@ -14,8 +14,10 @@ from napari_reg.optimisation.poses import distinct
 from napari_reg.optimisation.scene import Scene
 from napari_reg.transforms import LinearModel
 
-_MOST_CANDIDATES = 5
+_MOST_CANDIDATES = 4
 _TURNS_AT_ONCE = 6
+_CLOSER = 1.4  # the size of the working images when matching finely
+_MOST_PIXELS = 16  # of the larger image, as a multiple of the usual number
 # A match counts 1/e where its keypoint found one this much more alike under another turn.
 _DOUBT = 0.03
 
@@ -40,8 +42,8 @@ def content_widths(scene: Scene) -> tuple[float, float]:
 def matcher_for(scene: Scene, features: Features, *, finely: bool = False) -> Matcher:
     """Look at both images with one pixel size, which gives them `features.size` on average."""
     ndim, widths = scene.grid.ndim, content_widths(scene)
-    largest = 16 ** (1 / ndim) * features.size
-    spacing = max(np.sqrt(np.prod(widths)) / features.size, max(widths) / largest)
+    size = features.size * (_CLOSER if finely else 1)
+    spacing = max(np.sqrt(np.prod(widths)), max(widths) / _MOST_PIXELS ** (1 / ndim)) / size
     levels = scene.fixed(spacing), scene.moving(spacing)
     views = (features.view(upright(level.trimmed(), spacing)) for level in levels)
     return Matcher(*views, finely=finely)

@@ -11,7 +11,7 @@ from napari_reg.keypoints.view import View
 
 # Keypoints as (one per so many cells across, at most so many): the few, and the many.
 _COARSE = (3, 300), (2, 2500)
-_FINE = (3, 600), (1, 12_000)
+_FINE = (4, 400), (1, 12_000)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,5 +24,8 @@ class LearnedSimilarity(SquaredError):
 
 
 def _features(network: torch.nn.Module, level: Level) -> Level:
-    dense = dense_features(network, level).resampled(level.grid)
-    return level.with_values(F.normalize(dense.values, dim=0))
+    dense = dense_features(network, level)
+    # Their fine detail places an image more precisely than the features themselves.
+    detail = dense.values - dense.smooth(dense.values, dense.grid.spacing.mean())
+    detail = dense.with_values(detail * dense.valid).resampled(level.grid).values
+    return level.with_values(F.normalize(detail, dim=0))

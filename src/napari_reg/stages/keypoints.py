@@ -25,8 +25,8 @@ from napari_reg.transforms import Transform
 
 _SCALE_STEP = 4 ** (1 / 5)
 _STEPS_PER_SCALE = 100
-# The support that unrelated images reach. A pose needs twice as much to be taken.
-_CHANCE = 12.0
+# The support that is usual between unrelated images, and that a pose needs to be taken.
+_CHANCE, _NEEDED = 12.0, 24.0
 # A pose this far ahead of every other ends the search early.
 _CLEAR_MARGIN = 4.0
 # As shares of the smaller image's width: poses differ if further apart, and a hint may move so far.
@@ -69,22 +69,21 @@ class Keypoints(ImageStage):
         turns, scales = self._turns(pair.ndim, features), self._scales(scene)
         total = len(scales) * _STEPS_PER_SCALE + 1
         candidates: list[Candidate] = []
-        best, evidence = _choose(scene, candidates)
+        best, evidence = self._choose(scene, candidates)
         for index, scale in enumerate(scales):
             zoom = matrices.about(scene.grid.centre, scale * np.eye(pair.ndim))
             for done, found in find_candidates(scene.after(zoom), features, turns, self.model):
                 if found:
                     candidates += [replace(each, pose=zoom @ each.pose) for each in found]
-                    best, evidence = _choose(scene, candidates)
+                    best, evidence = self._choose(scene, candidates)
                 step = round((index + done) * _STEPS_PER_SCALE)
                 yield Progress(step, total, best.support, scene.corrected(best.pose), evidence)
             if (evidence.margin or 0) >= _CLEAR_MARGIN:
                 break
 
         pose, matches = self._polished(scene, features, best)
-        allows = scene.leash(self.landmark_slack / 100 * scene.width)
-        outcome = start if allows and not allows(pose[None])[0] else scene.corrected(pose)
-        yield Progress(total, total, best.support, outcome, replace(evidence, matches=matches))
+        evidence = replace(evidence, matches=matches)
+        yield Progress(total, total, best.support, scene.corrected(pose), evidence)
 
     def _features(self, pair: Pair) -> Features:
         if pair.ndim == 3:
@@ -106,6 +105,31 @@ class Keypoints(ImageStage):
         doubt = np.minimum(np.abs(np.log(scales * fixed / moving)), np.abs(np.log(scales)) + 0.1)
         return scales[np.argsort(doubt, kind="stable")]
 
+    def _choose(self, scene: Scene, candidates: list[Candidate]) -> tuple[Candidate, Evidence]:
+        """Return the best candidate, or the start if none beats chance, and its lead."""
+        start = Candidate(np.eye(scene.grid.ndim + 1), 0.0)
+        corners = (scene.grid.corners + scene.grid.centre) / 2
+        fixed, moving = content_widths(scene)
+        leash = scene.leash(self.landmark_slack / 100 * scene.width)
+
+        def gap(one: Candidate, other: Candidate) -> float:
+            width = min(fixed * matrices.mean_scale(other.pose), moving)
+            return float(pose_gaps(one.pose, other.pose, corners) / width)
+
+        def is_allowed(candidate: Candidate) -> bool:
+            is_near = not scene.pair.hinted or gap(candidate, start) < _NEAR_HINT
+            return is_near and (leash is None or leash(candidate.pose[None])[0])
+
+        ranked = sorted(candidates, key=lambda each: -each.support)
+        best = next(
+            (each for each in ranked if each.support >= _NEEDED and is_allowed(each)), start
+        )
+        rival = next((each for each in ranked if gap(each, best) > _APART), None)
+        margin = best.support / max(rival.support if rival else 0, _CHANCE)
+        return best, Evidence(
+            margin=margin, runner_up=scene.corrected(rival.pose) if rival else None
+        )
+
     def _polished(
         self, scene: Scene, features: Features, best: Candidate
     ) -> tuple[np.ndarray, Landmarks]:
@@ -115,7 +139,7 @@ class Keypoints(ImageStage):
         if not matcher.is_usable:
             return best.pose, Landmarks.empty(scene.grid.ndim)
         (matches,) = matcher.match(identity[None, :-1, :-1])
-        is_found = best.support >= 2 * _CHANCE
+        is_found = best.support >= _NEEDED
         nudge = consensus.refit(matches, identity, self.model) if is_found else identity
         agreement = consensus.agreement(matches, nudge) * is_found
         landmarks = Landmarks(
@@ -127,21 +151,3 @@ class Keypoints(ImageStage):
         )
         order = np.argsort(-agreement * matches.likeness, kind="stable")
         return best.pose @ nudge, replace(landmarks.subset(order), ids=())
-
-
-def _choose(scene: Scene, candidates: list[Candidate]) -> tuple[Candidate, Evidence]:
-    """Return the best candidate, or the start if none beats chance, and its lead over the rest."""
-    start = Candidate(np.eye(scene.grid.ndim + 1), 0.0)
-    corners = (scene.grid.corners + scene.grid.centre) / 2
-    fixed, moving = content_widths(scene)
-
-    def gap(one: Candidate, other: Candidate) -> float:
-        width = min(fixed * matrices.mean_scale(other.pose), moving)
-        return float(pose_gaps(one.pose, other.pose, corners) / width)
-
-    ranked = sorted(candidates, key=lambda each: -each.support)
-    allowed = [each for each in ranked if not scene.pair.hinted or gap(each, start) < _NEAR_HINT]
-    best = allowed[0] if allowed and allowed[0].support >= 2 * _CHANCE else start
-    rival = next((each for each in ranked if gap(each, best) > _APART), None)
-    margin = best.support / max(rival.support if rival else 0, _CHANCE)
-    return best, Evidence(margin=margin, runner_up=scene.corrected(rival.pose) if rival else None)

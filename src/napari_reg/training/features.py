@@ -21,6 +21,7 @@ from napari_reg.training.examples import SimulatedStream, simulated_example
 from napari_reg.training.simulation import Simulator
 
 CHECKPOINT_SECONDS = 60.0
+_TEST_PAIRS = 64
 _FIRST_RATE, _LATER_RATE = 4e-3, 1e-3
 
 
@@ -69,10 +70,12 @@ def train_features(
             torch.manual_seed(seed)
             network, rate = build_network().to(device), _FIRST_RATE
     if held_out:
-        tests = [held_out[index % len(held_out)] for index in range(max(64, len(held_out)))]
+        tests = [
+            held_out[index % len(held_out)] for index in range(max(_TEST_PAIRS, len(held_out)))
+        ]
     else:
         simulator = Simulator(seed + 1)
-        tests = [simulated_example(simulator) for _ in range(64)]
+        tests = [simulated_example(simulator) for _ in range(_TEST_PAIRS)]
     yield TrainingProgress(0, matched=contrastive.matched_share(network, tests))
 
     rng, stream = np.random.default_rng(seed), SimulatedStream(seed)
