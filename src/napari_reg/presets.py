@@ -1,12 +1,14 @@
-"""Named recipes, and the choice that `auto` makes among them."""
+"""Named recipes, and the order in which `auto` tries them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
+from napari_reg.geometry.appearance import Kind, kind_of
 from napari_reg.stages import BlockMatch, Deformable, Keypoints, LandmarkFit, Linear, Search, Stage
 
 
@@ -16,46 +18,110 @@ class Preset:
     stages: tuple[Stage, ...]
 
 
-AUTO_DESCRIPTION = "Looks at the two images and picks one of the other presets."
+_ONE_SECTION: dict[str, Any] = {"contrast": "stains", "measure": "structure"}
+_SECTIONS: dict[str, Any] = {"contrast": "density", "measure": "structure", "megapixels": 0.04}
+_UPRIGHT = Search(max_turn=30, mirror=False, max_scale=1)
 
 PRESETS: dict[str, Preset] = {
     "shg-bf": Preset(
         "SHG or fluorescence with a bright-field stain of the same section, at any pose.",
-        (Search(contrast="stains"), Linear(contrast="stains", measure="structure", levels=1)),
+        (
+            Search(contrast="stains"),
+            Linear(**_ONE_SECTION, levels=1),
+            Deformable(
+                **_ONE_SECTION,
+                only_if_needed=True,
+                megapixels=0.065,
+                cell=12,
+                steps=(20, 20, 15, 10),
+                regulariser="bending",
+                smoothness=0.4,
+            ),
+        ),
     ),
     "histology": Preset(
         "Neighbouring sections with different stains, at any pose.",
-        (Search(contrast="density"), Linear(contrast="density", measure="structure", levels=1)),
+        (
+            Search(contrast="density"),
+            Linear(**_SECTIONS, levels=1),
+            Deformable(**_SECTIONS, cell=4, steps=(20, 20)),
+        ),
     ),
     "mri-us": Preset(
         "Tracked ultrasound with T1, T2 or FLAIR MRI, starting from the headers.",
-        (BlockMatch(ignore_padding=True),),
+        (BlockMatch(contrast="echo", ignore_padding=True),),
     ),
-    "brain": Preset(
-        "Two brain scans, also of different people.",
-        (Search(max_turn=30, mirror=False), Deformable()),
-    ),
+    "brain": Preset("Two brain scans, also of different people.", (_UPRIGHT, Deformable())),
     "lung": Preset(
         "Two chest CT scans of one person.",
-        (Search(max_turn=30, mirror=False), Deformable(steps=(40, 30, 5))),
+        (_UPRIGHT, Deformable(steps=(30, 20, 10), cell=2, smoothness=1, megapixels=3)),
     ),
     "keypoints": Preset("Matched keypoints alone, at any pose and scale.", (Keypoints(),)),
     "landmarks": Preset("A thin-plate spline through the landmarks.", (LandmarkFit(),)),
 }
 
+AUTO_DESCRIPTION = (
+    "Picks a preset from what the images look like, and tries other starts while in doubt."
+)
 
-def choose_preset(pair: Pair) -> str:
-    """Return the preset that suits what the images look like."""
-    if pair.ndim == 3:
-        return "mri-us"
-    return "histology" if pair.fixed.is_bright_field and pair.moving.is_bright_field else "shg-bf"
+_BY_KIND: dict[Kind, tuple[str, str]] = {
+    "microscopy": ("shg-bf", "two views of one specimen"),
+    "two stains": ("histology", "two bright-field stains"),
+    "ultrasound": ("mri-us", "an ultrasound sweep and a scan"),
+    "ct": ("lung", "two CT scans"),
+    "scans": ("brain", "two scans"),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A recipe to try, under a preset's name. `choice` tells the user why `auto` chose it."""
+
+    preset: str
+    stages: tuple[Stage, ...]
+    choice: str = ""
+
+
+def plans_for(preset: str | Sequence[Stage], pair: Pair) -> list[Plan]:
+    """Return what to try in turn until a result is ok: one recipe, except for `auto`."""
+    if not isinstance(preset, str):
+        if not all(isinstance(stage, Stage) for stage in preset):
+            raise InputError("A recipe is a list of stages; take them from napari_reg.stages.")
+        return [Plan("custom", tuple(preset))]
+    if preset in PRESETS:
+        return [Plan(preset, PRESETS[preset].stages)]
+    if preset != "auto":
+        raise InputError(
+            f"There is no preset {preset!r}; choose one of auto, {', '.join(PRESETS)}."
+        )
+    name, looks = _BY_KIND[kind_of(pair)]
+    first = Plan(name, PRESETS[name].stages, f"The pair looks like {looks}, so '{name}' was used")
+    others = [] if pair.hinted else _other_starts(name, pair.ndim)
+    return [
+        replace(first, choice=f"{first.choice}."),
+        *(
+            Plan(preset, stages, f"{first.choice} first; {how} did better.")
+            for preset, stages, how in others
+        ),
+    ]
 
 
 def recipe_for(preset: str | Sequence[Stage], pair: Pair) -> tuple[str, tuple[Stage, ...]]:
-    """Return the name and stages of a preset, of `auto`'s choice, or of a custom recipe."""
-    if not isinstance(preset, str):
-        return "custom", tuple(preset)
-    name = choose_preset(pair) if preset == "auto" else preset
-    if name not in PRESETS:
-        raise InputError(f"There is no preset {name!r}; choose one of auto, {', '.join(PRESETS)}.")
-    return name, PRESETS[name].stages
+    """Return the name and stages of a preset, of `auto`'s first choice, or of a custom recipe."""
+    first = plans_for(preset, pair)[0]
+    return first.preset, first.stages
+
+
+def _other_starts(name: str, ndim: int) -> list[tuple[str, tuple[Stage, ...], str]]:
+    if name == "mri-us":  # the headers are the only start that a small fan can have
+        return []
+    rest = PRESETS[name].stages[1:]
+    if name in ("brain", "lung"):
+        turned = (name, (Search(mirror=False, max_scale=1), *rest), "a search over every rotation")
+        blocks = ("mri-us", PRESETS["mri-us"].stages, "block matching from the headers")
+        return [blocks, turned] if ndim == 3 else [turned]
+    other = "histology" if name == "shg-bf" else "shg-bf"
+    return [
+        (other, PRESETS[other].stages, f"'{other}'"),
+        (name, (Keypoints(), *rest), "a start from matched keypoints"),
+    ]

@@ -33,7 +33,8 @@ from napari_reg.transforms import Transform, resample
 class Result:
     """A transform from fixed world to moving world, whether to trust it, and how it was found.
 
-    `figures` is ready for JSON. `fixed` and `moving` are None in a result that was loaded.
+    `choice` says why `auto` chose `preset`. `figures` is ready for JSON.
+    `fixed` and `moving` are None in a result that was loaded.
     """
 
     transform: Transform
@@ -43,6 +44,7 @@ class Result:
     moving_grid: Grid
     figures: dict[str, Any] = field(default_factory=dict)
     preset: str = "custom"
+    choice: str = ""
     recipe: tuple[Stage, ...] = ()
     device: str = "cpu"
     seconds: float = 0.0
@@ -103,6 +105,7 @@ class Result:
             "reason": self.reason,
             "figures": self.figures,
             "preset": self.preset,
+            "choice": self.choice,
             "recipe": [stage.model_dump(mode="json") for stage in self.recipe],
             "device": self.device,
             "seconds": self.seconds,
@@ -134,7 +137,7 @@ def load_result(folder: str | Path) -> Result:
             _loaded_from=(folder, report),
             **{
                 name: report[name]
-                for name in ("status", "reason", "figures", "preset", "device", "seconds")
+                for name in ("status", "reason", "figures", "preset", "choice", "device", "seconds")
             },
         )
 

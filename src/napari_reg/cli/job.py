@@ -54,7 +54,7 @@ def run(
             result = replace(result, preset=preset)
         bar.update(task, description="Saving")
         result.save(out, inputs=inputs)
-    for label, text in _summary(result, out, is_chosen=preset == "auto"):
+    for label, text in _summary(result, out):
         say(f"{label:<8} {text}")
     if result.status == "failed":
         raise typer.Exit(FAILED)
@@ -67,9 +67,9 @@ def read_pairs(path: Path) -> Landmarks:
     return landmarks
 
 
-def _summary(result: Result, out: Path, *, is_chosen: bool) -> list[tuple[str, str]]:
+def _summary(result: Result, out: Path) -> list[tuple[str, str]]:
     lines = [
-        ("Preset", result.preset + (" (chosen automatically)" if is_chosen else "")),
+        ("Preset", f"{result.preset}. {result.choice}" if result.choice else result.preset),
         ("Device", f"{result.device}, {result.seconds:.1f} s"),
         ("Status", f"{result.status}: {result.reason}"),
     ]

@@ -48,6 +48,13 @@ class Level:
             stop.append(min(used[-1] + keep + 1, size))
         return self.cropped(start, stop)
 
+    def near(self, other: Grid, margin: float) -> Level:
+        """Crop to within `margin` (world) of another grid in the same world."""
+        corners, reach = self.grid.world_to_index(other.corners), margin / self.grid.spacing
+        start = np.floor(corners.min(axis=0) - reach).clip(0, np.subtract(self.grid.shape, 2))
+        stop = np.ceil(corners.max(axis=0) + reach + 1).clip(start + 2, self.grid.shape)
+        return self.cropped(start.astype(int).tolist(), stop.astype(int).tolist())
+
     def coarsened(self, spacing: float) -> Level:
         """Return the level at about `spacing`. Masked-out pixels do not leak into the rest."""
         grid = self.grid.coarsened(spacing)

@@ -13,7 +13,7 @@ from napari_reg.errors import InputError
 from napari_reg.geometry.image import Image, to_numpy
 from napari_reg.geometry.level import Level
 
-Contrast = Literal["linear", "density", "stains"]
+Contrast = Literal["linear", "density", "stains", "echo"]
 
 # Larger images are averaged down to this before any work; output always uses the original.
 MAX_WORKING_PIXELS = {2: 2048**2, 3: 256**3}
@@ -27,7 +27,8 @@ class Preparation:
 
     "linear" only rescales them. "density" gives one channel that grows with the amount of tissue:
     optical density in bright-field, the square root of the signal otherwise. "stains" is the same
-    per channel. `ignore_padding` masks the pixels that have the padding's value.
+    per channel. "echo" is "linear" here; a Scene then compares ultrasound with a scan's echo sources.
+    `ignore_padding` masks the pixels that have the padding's value.
     """
 
     contrast: Contrast = "linear"
@@ -121,7 +122,8 @@ def _is_flat(level: Level) -> bool:
 
 
 def _prepare(level: Level, image: Image, preparation: Preparation) -> Level:
-    optical = preparation.contrast != "linear" and image.is_bright_field
+    is_amount = preparation.contrast in ("density", "stains")
+    optical = is_amount and image.is_bright_field
     if preparation.ignore_padding:
         level = _without_padding(level)
     if optical:
@@ -134,7 +136,7 @@ def _prepare(level: Level, image: Image, preparation: Preparation) -> Level:
     values = level.values.sub(low).div_(high - low)
     if not optical:
         values.clamp_(0, 1)
-        if preparation.contrast != "linear":
+        if is_amount:
             values.sqrt_()
     if level.weight is not None:
         mean = _samples(level.with_values(values)).mean(dim=1).view(low.shape)

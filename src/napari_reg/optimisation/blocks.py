@@ -11,6 +11,7 @@ from napari_reg.geometry import Grid, filters, matrices
 from napari_reg.geometry.level import Level
 from napari_reg.optimisation.poses import Objective
 
+MIN_BLOCKS = 12
 _BATCH_SCORES = 2_000_000
 
 
@@ -33,6 +34,11 @@ class BlockScores:
     def points(self) -> np.ndarray:
         return self.grid.index_to_world(self.centres)
 
+    @property
+    def shifts(self) -> np.ndarray:
+        """Every shift in pixels, (S, ndim), in the order of the flattened scores."""
+        return np.argwhere(np.ones(self.scores.shape[1:], bool)) - self.reach
+
     def best_shifts(self) -> np.ndarray:
         """Return each block's best shift in pixels, (B, ndim), refined by a parabola per axis."""
         scores = self.scores.numpy(force=True)
@@ -47,6 +53,9 @@ class BlockScores:
             )
             shifts[:, axis] += 0.5 * (ahead - behind) / np.maximum(2 * top - ahead - behind, 1e-9)
         return shifts
+
+    def subset(self, chosen: np.ndarray) -> BlockScores:
+        return BlockScores(self.grid, self.centres[chosen], self.scores[np.flatnonzero(chosen)])
 
     def pooled(self, sigma: float) -> BlockScores:
         """Return the scores averaged over the blocks within about `sigma` pixels of each."""
@@ -84,7 +93,7 @@ class BlockScores:
 def choose_blocks(fixed: Level, moving: Level, radius: int, most: int) -> np.ndarray:
     """Return the centres of well-spread blocks that both images cover and that have contrast."""
     ndim = fixed.grid.ndim
-    covered = filters.box_mean(fixed.valid, radius, ndim)[0] > 0.9
+    covered = filters.box_mean(fixed.valid, radius, ndim)[0] > 0.75
     covered &= moving.resampled(fixed.grid).valid[0] > 0.5
     mean = filters.box_mean(fixed.values, radius, ndim)
     variance = (filters.box_mean(fixed.values.square(), radius, ndim) - mean.square()).sum(dim=0)

@@ -14,6 +14,9 @@ from napari_reg.geometry.matrices import mean_scale
 from napari_reg.similarity import Similarity
 from napari_reg.transforms import LinearModel
 
+# Says which of K matrices may be used.
+Leash = Callable[[np.ndarray], np.ndarray]
+
 
 def generators(model: LinearModel, ndim: int) -> np.ndarray:
     """Return the small motions that `model` allows, as (P, ndim, ndim + 1) matrices."""
@@ -80,7 +83,7 @@ def climb_poses(
     model: LinearModel,
     steps: int,
     tolerance: float = 0.02,
-    allows: Callable[[np.ndarray], np.ndarray] | None = None,
+    allows: Leash | None = None,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the best K matrices so far and their scores, by BFGS in a trust region.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,8 +10,11 @@ import numpy as np
 from napari_reg.deferred import torch
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Landmarks, Pair, matrices, sampling
+from napari_reg.geometry.echoes import echo_sources
 from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Preparation
+from napari_reg.optimisation.poses import Leash
+from napari_reg.similarity.structure import structure
 from napari_reg.transforms import Affine, Transform
 
 
@@ -61,7 +63,7 @@ class Scene:
         moving = self.start.inverse()(pairs.moving) if pairs else pairs.moving
         return replace(pairs, moving=moving, moving_unit=pairs.fixed_unit)
 
-    def leash(self, slack: float) -> Callable[[np.ndarray], np.ndarray] | None:
+    def leash(self, slack: float) -> Leash | None:
         """Return a test of which corrections add at most `slack` (world) to the landmarks' error."""
         if not self.landmarks:
             return None
@@ -96,10 +98,31 @@ class Scene:
         values, weight = level.sample(to_cube.map_grid(grid, level.values).contiguous())
         return Level(values, grid, weight)
 
+    def levels(self, spacing: float, reach: float = 8) -> tuple[Level, Level]:
+        """Return fixed and moving, each cropped to within `reach` pixels of the other."""
+        fixed, moving = self.fixed(spacing), self.moving(spacing)
+        margin = reach * spacing
+        fixed = fixed.near((moving.trimmed() if moving.weight is not None else moving).grid, margin)
+        fixed = fixed.trimmed() if fixed.weight is not None else fixed
+        moving = moving.near(fixed.grid, margin)
+        if self.preparation.contrast != "echo":
+            return fixed, moving
+        # The ultrasound is the one that covers less.
+        if self.overlap[0] >= self.overlap[1]:
+            return fixed.with_values(fixed.values.sqrt()), echo_sources(moving)
+        return echo_sources(fixed), moving.with_values(moving.values.sqrt())
+
+    def structures(self, spacing: float, reach: float = 8) -> tuple[Level, Level]:
+        fixed, moving = self.levels(spacing, reach)
+        return structure(fixed, spacing), structure(moving, spacing)
+
     def spacing_for(self, pixels: float) -> float:
         """Return the spacing at which the part of the fixed image in play has about `pixels`."""
-        shared = min(1, max(self.overlap[0], 1 / 16) * 1.5) * self._valid_share
-        return max(self.grid.spacing_for(pixels / max(shared, 1 / 16)), self.finest)
+        fixed_share, moving_share = self.overlap
+        # The smaller image is in play, also where it misses the other so far.
+        in_play = min(1, fixed_share / moving_share) if moving_share > 0 else 1
+        share = max(in_play * self._valid_share, 1e-3)
+        return max(self.grid.spacing_for(pixels / share), self.finest)
 
     def ladder(self, finest: float, levels: int) -> list[float]:
         """Return spacings that halve down to `finest`, without those that leave too few pixels."""

@@ -1,32 +1,29 @@
-"""Whether to trust a result."""
+"""Whether to trust a result. In doubt it says so: a wrong result called ok is the worst fault."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from napari_reg.geometry import Landmarks, Pair
-from napari_reg.transforms import Transform
+import numpy as np
+
+from napari_reg.geometry import Landmarks, Pair, matrices, units
+from napari_reg.geometry.appearance import preparation_for
+from napari_reg.optimisation.scene import Scene
+from napari_reg.quality.accuracy import error_summary, target_registration_error
+from napari_reg.quality.evidence import Evidence
+from napari_reg.quality.jacobian import folded_share
+from napari_reg.quality.support import Support, measure_support
+from napari_reg.transforms import Affine, Transform, fitting
 
 Status = Literal["ok", "doubtful", "failed"]
 
-
-@dataclass(frozen=True)
-class Evidence:
-    """What a stage saw on its way, for the views and the verdict.
-
-    `margin` is the score of the chosen pose over that of `runner_up`, the best different one.
-    `matches` are the local matches that it rests on: inliers are "fit" and outliers "off".
-    """
-
-    margin: float | None = None
-    runner_up: Transform | None = None
-    matches: Landmarks | None = None
-    fitted_locally: bool | None = None
-
-    def updated(self, newer: Evidence) -> Evidence:
-        found = {field.name: getattr(newer, field.name) for field in fields(newer)}
-        return replace(self, **{name: value for name, value in found.items() if value is not None})
+_MIN_AGREEING = 0.6
+_MAX_DISAGREEING = 0.2
+_MIN_OVERLAP = 0.25
+_MAX_FOLDED = 0.001
+_MAX_STRETCH = 1.5
 
 
 class Verdict(NamedTuple):
@@ -39,17 +36,146 @@ def judge(
     pair: Pair, transform: Transform, evidence: Evidence, checks: Landmarks | None = None
 ) -> Verdict:
     """Measure `transform`, and say whether to trust it. `checks` are pairs that it never saw."""
-    from napari_reg.quality.accuracy import error_summary, target_registration_error
-    from napari_reg.quality.jacobian import folded_share
-    from napari_reg.transforms import Affine
+    support = support_for(pair, transform, evidence)
+    figures = _figures(pair, transform, evidence, support)
+    faults = list(_faults(pair, figures, evidence, support))
+    status, reason = (
+        min(faults, key=lambda fault: fault[0] != "failed")
+        if faults
+        else ("ok", _praise(pair, figures, evidence, support))
+    )
+    return checked(
+        Verdict(status, reason, figures), pair, replace(evidence, support=support), checks
+    )
 
-    figures: dict[str, Any] = {"margin": evidence.margin, "overlap": 1.0}
-    figures["folded_share"] = folded_share(transform, pair.fixed.grid)
-    if checks:
-        figures["tre"] = {
-            "unit": pair.moving.grid.unit,
-            "pairs": len(checks),
-            "before": error_summary(target_registration_error(Affine(pair.header_matrix), checks)),
-            "after": error_summary(target_registration_error(transform, checks)),
-        }
-    return Verdict("doubtful", "Nothing in the images was checked.", figures)
+
+def checked(verdict: Verdict, pair: Pair, evidence: Evidence, checks: Landmarks | None) -> Verdict:
+    """Add the TRE at `checks` to a verdict. They can lower it, but never raise it."""
+    support = evidence.support
+    if not checks or support is None:
+        return verdict
+    before, after = (
+        error_summary(target_registration_error(state, checks))
+        for state in (Affine(pair.header_matrix), support.transform)
+    )
+    tre = {"unit": pair.moving.grid.unit, "pairs": len(checks), "before": before, "after": after}
+    verdict = verdict._replace(figures=verdict.figures | {"tre": tre})
+    to_moving = verdict.figures["scale"] * matrices.mean_scale(pair.header_matrix)
+    # Landmarks are not placed exactly, so a small rise means nothing.
+    if (
+        verdict.status == "failed"
+        or after["mean"] <= before["mean"] + support.tolerance / 2 * to_moving
+    ):
+        return verdict
+    reason = (
+        f"The check landmarks are further apart than before ({after['mean']:.3g} "
+        f"{units.symbol(pair.moving.grid.unit)}, from {before['mean']:.3g}); "
+        "look at both the overlay and the landmarks."
+    )
+    return verdict._replace(status="doubtful", reason=reason)
+
+
+def _praise(pair: Pair, figures: dict[str, Any], evidence: Evidence, support: Support) -> str:
+    lead = (
+        f"The pose scores {evidence.margin:.1f} times the next best, and"
+        if evidence.margin
+        else "Of the images,"
+    )
+    reason = (
+        f"{lead} {support.agreeing:.0%} of the regions with structure match within "
+        f"{_length(support.tolerance, pair)}."
+    )
+    return reason + " The moving image is mirrored." * figures["mirrored"]
+
+
+def support_for(pair: Pair, transform: Transform, evidence: Evidence) -> Support:
+    """Return the support that a stage has measured for this very transform, or measure it."""
+    seen = evidence.support
+    return seen if seen and seen.transform is transform else measure_support(pair, transform)
+
+
+def _figures(
+    pair: Pair, transform: Transform, evidence: Evidence, support: Support
+) -> dict[str, Any]:
+    grid = pair.fixed.grid
+    points = support.points if len(support.points) else grid.resized([4] * pair.ndim).points()
+    points = points.reshape(-1, pair.ndim)
+    # The linear part over the structure, unless that is too flat to show it.
+    points = np.concatenate([points, points.mean(axis=0) + (grid.corners - grid.centre) / 8])
+    overall = fitting.fit_matrices("affine", points, transform(points))
+    stretches = np.linalg.svd(overall[:-1, :-1], compute_uv=False)
+    return {
+        "margin": evidence.margin,
+        "agreeing": support.agreeing,
+        "disagreeing": support.disagreeing,
+        "overlap": max(Scene(pair, transform, preparation_for(pair)).overlap),
+        "scale": float(matrices.mean_scale(overall) / matrices.mean_scale(pair.header_matrix)),
+        "stretch": float(stretches[0] / max(stretches[-1], 1e-9)),
+        "mirrored": bool(np.linalg.det(overall) < 0),
+        "folded_share": folded_share(transform, grid),
+    }
+
+
+def _faults(
+    pair: Pair, figures: dict[str, Any], evidence: Evidence, support: Support
+) -> Iterator[tuple[Status, str]]:
+    """Yield what speaks against the result, the most telling first."""
+    if figures["overlap"] < _MIN_OVERLAP:
+        yield (
+            "failed" if figures["overlap"] < 0.05 else "doubtful",
+            f"Only {figures['overlap']:.0%} of the smaller image overlaps the other; "
+            "check that they show the same place.",
+        )
+    if evidence.margin is not None and not evidence.stands_out:
+        if support.agreeing < _MIN_AGREEING / 2 and not pair.hinted:
+            yield (
+                "failed",
+                "No pose stands out and the images do not match; check that they show the same "
+                "place, or add a few landmarks.",
+            )
+        yield (
+            "doubtful",
+            f"Another pose fits {'better' if evidence.margin < 1 else 'almost as well'}; "
+            "look at the overlay, and add a few landmarks if it is wrong.",
+        )
+    if figures["folded_share"] > _MAX_FOLDED:
+        yield (
+            "doubtful",
+            f"The transform folds over {figures['folded_share']:.1%} of the image; "
+            "look for swapped landmarks, or make it smoother.",
+        )
+    if support.disagreeing > _MAX_DISAGREEING:
+        offset = float(np.median(support.offsets[support.offsets > support.tolerance]))
+        yield (
+            "doubtful",
+            f"{support.disagreeing:.0%} of the regions match about {_length(offset, pair)} away "
+            "from where they are; add landmarks there, or allow a deformation.",
+        )
+    if support.agreeing < _MIN_AGREEING:
+        yield (
+            "doubtful",
+            f"Only {support.agreeing:.0%} of the regions have structure that confirms the "
+            "alignment; check it by eye or with landmarks.",
+        )
+    if evidence.fitted_locally and evidence.margin is None:
+        yield (
+            "doubtful",
+            "No other pose was tried, and a deformation can make unrelated images agree; "
+            "check by eye, or start with a search.",
+        )
+    if pair.is_calibrated and not 1 / _MAX_STRETCH < figures["scale"] < _MAX_STRETCH:
+        yield (
+            "doubtful",
+            f"The moving image is {figures['scale']:.2g} times the size that its header implies; "
+            "check both pixel sizes.",
+        )
+    if figures["stretch"] > _MAX_STRETCH:
+        yield (
+            "doubtful",
+            f"The image is stretched {figures['stretch']:.1f} times more one way than another; "
+            "check the pixel sizes and the overlay.",
+        )
+
+
+def _length(length: float, pair: Pair) -> str:
+    return f"{float(f'{length:.2g}'):g} {units.symbol(pair.fixed.grid.unit)}"

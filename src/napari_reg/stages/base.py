@@ -73,7 +73,8 @@ class ImageStage(Stage):
     contrast: Contrast = setting(
         "linear",
         "'linear' compares values as they are. 'density' compares the amount of tissue: optical "
-        "density in bright-field, the root of the signal otherwise. 'stains' does so per channel.",
+        "density in bright-field, the root of the signal otherwise. 'stains' does so per channel. "
+        "'echo' compares ultrasound with the tissue, interfaces and thin sheets of a scan.",
     )
     ignore_padding: bool = setting(
         False, "Leave out pixels with the lowest value, such as those around an ultrasound fan."

@@ -8,17 +8,19 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from napari_reg.geometry import Landmarks, Pair, matrices
-from napari_reg.optimisation.blocks import BlockScores, choose_blocks, match_blocks
-from napari_reg.optimisation.poses import climb_poses, distinct, pose_gaps, summit
+from napari_reg.optimisation.blocks import MIN_BLOCKS, BlockScores, choose_blocks, match_blocks
+from napari_reg.optimisation.poses import Leash, climb_poses, distinct, pose_gaps, summit
 from napari_reg.optimisation.scene import Scene
 from napari_reg.quality import Evidence
-from napari_reg.similarity.structure import structure
-from napari_reg.stages.base import ImageStage, Progress, setting
+from napari_reg.stages.base import ImageStage, Progress, landmark_slack, setting
 from napari_reg.transforms import Affine, LinearModel, Transform
 
-_RADIUS = 3
+# In pixels: half a block's side, how far later passes look, and how far a rival pose must be.
+_RADIUS = 4
 _FINE_REACH = 4
-_MIN_BLOCKS = 12
+_APART = 4
+# Unrelated volumes reach about 1.3: blocks always find something.
+_CLEAR_MARGIN = 1.4
 
 
 class BlockMatch(ImageStage):
@@ -39,9 +41,10 @@ class BlockMatch(ImageStage):
         gt=0,
         le=50,
     )
-    blocks: int = setting(500, "How many blocks to match.", ge=_MIN_BLOCKS, le=5000)
+    blocks: int = setting(700, "How many blocks to match.", ge=MIN_BLOCKS, le=5000)
     starts: int = setting(300, "How many poses the first pass starts from.", ge=1, le=5000)
-    passes: int = setting(3, "How many resolutions, each 1.5 times the last.", ge=1, le=6)
+    passes: int = setting(3, "How many resolutions, each 1.4 times the last.", ge=1, le=6)
+    slack: float = landmark_slack()
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         scene = self.scene(pair, start)
@@ -49,31 +52,37 @@ class BlockMatch(ImageStage):
         across = 24 if pair.ndim == 3 else 80
         coarsest = scene.spacing_for(across**pair.ndim)
         for step in range(1, self.passes + 1):
-            spacing = max(coarsest / 1.5 ** (step - 1), scene.finest)
+            spacing = max(coarsest / 1.4 ** (step - 1), scene.finest)
             wide = step == 1
             reach = max(2, round(self.reach / 100 * across * 1.4)) if wide else _FINE_REACH
-            fixed, moving = (
-                structure(level, spacing) for level in (scene.fixed(spacing), scene.moving(spacing))
-            )
+            fixed, moving = scene.structures(spacing, reach + _RADIUS)
             centres = choose_blocks(fixed, moving, _RADIUS, self.blocks)
-            if len(centres) < _MIN_BLOCKS:
+            if len(centres) < MIN_BLOCKS:
                 yield Progress(step, self.passes, 0.0, scene.start)
                 continue
+            leash = scene.leash(self.slack / 100 * scene.width / self.passes)
             blocks = match_blocks(fixed, moving, centres, _RADIUS, reach)
-            poses, scores = self._fit(blocks, self.starts if wide else 1)
-            evidence = _evidence(scene, blocks, poses, scores, pair.hinted)
-            best = 0 if pair.hinted else int(scores.argmax())
+            poses, scores = self._fit(blocks, self.starts if wide else 1, leash)
+            # Landmarks keep the pose near them. A rough starting transform does not.
+            best = 0 if leash else int(scores.argmax())
+            evidence = _evidence(scene, blocks, poses, scores, best)
             scene = scene.after(poses[best])
             yield Progress(step, self.passes, float(scores[best]), scene.start, evidence)
 
-    def _fit(self, blocks: BlockScores, starts: int) -> tuple[np.ndarray, np.ndarray]:
+    def _fit(
+        self, blocks: BlockScores, starts: int, leash: Leash | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the summits that `starts` poses reach, that of the given pose first."""
-        poses = self._scatter(blocks, starts)
+        scattered = self._scatter(blocks, starts)
+        smooth, sharp = blocks.objective(blur=1.0), blocks.objective()
         model = "translation" if self.model == "translation" else "rigid"
-        poses, scores = summit(climb_poses(blocks.objective(blur=1.0), poses, model, 15, 0.1))
+        poses, scores = summit(climb_poses(smooth, scattered, model, 15, 0.1, leash))
         rows = distinct(poses, scores, blocks.points[::8], blocks.grid.spacing.min(), 30)
         poses = poses[np.r_[0, rows[rows != 0]]]
-        return summit(climb_poses(blocks.objective(), poses, self.model, 15))
+        poses, scores = summit(climb_poses(sharp, poses, self.model, 15, allows=leash))
+        # In case all climbed one hill, where they started from are rivals too.
+        unclimbed = sharp.evaluate(scattered)[0].numpy(force=True)
+        return np.concatenate([poses, scattered]), np.append(scores, unclimbed)
 
     def _scatter(self, blocks: BlockScores, starts: int) -> np.ndarray:
         """Return the identity, then seeded random poses within the blocks' reach."""
@@ -87,17 +96,17 @@ class BlockMatch(ImageStage):
 
 
 def _evidence(
-    scene: Scene, blocks: BlockScores, poses: np.ndarray, scores: np.ndarray, hinted: bool
+    scene: Scene, blocks: BlockScores, poses: np.ndarray, scores: np.ndarray, best: int
 ) -> Evidence:
-    best = 0 if hinted else int(scores.argmax())
     pixel = blocks.grid.spacing.min()
     found = blocks.grid.index_to_world(blocks.centres + blocks.best_shifts())
     agrees = np.linalg.norm(Affine(poses[best])(blocks.points) - found, axis=1) < 1.5 * pixel
     roles = ["fit" if inlier else "off" for inlier in agrees]
     matches = Landmarks(blocks.points, scene.start(found), roles=roles)
-    rivals = np.flatnonzero(pose_gaps(poses, poses[best], blocks.points) > 3 * pixel)
+    rivals = np.flatnonzero(pose_gaps(poses, poses[best], blocks.points) > _APART * pixel)
     if not len(rivals):
         return Evidence(matches=matches)
     rival = rivals[scores[rivals].argmax()]
     margin = float(scores[best] / max(scores[rival], 1e-6))
-    return Evidence(margin=margin, runner_up=scene.corrected(poses[rival]), matches=matches)
+    runner_up = scene.corrected(poses[rival])
+    return Evidence(margin, _CLEAR_MARGIN, runner_up, matches)

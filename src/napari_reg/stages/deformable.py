@@ -14,7 +14,7 @@ from napari_reg.geometry.level import Level
 from napari_reg.optimisation.flow import Flow
 from napari_reg.optimisation.scene import Scene
 from napari_reg.optimisation.warp import Warp
-from napari_reg.quality import Evidence
+from napari_reg.quality import Evidence, measure_support
 from napari_reg.similarity.regularisers import REGULARISERS, Regulariser
 from napari_reg.stages.base import Progress, RefiningStage, setting
 from napari_reg.transforms import Transform
@@ -48,12 +48,8 @@ class Deformable(RefiningStage):
     landmark_pull: float = setting(
         0.5, "The share of the fit landmarks' error that each step takes back.", ge=0, le=1
     )
-    min_gain: float = setting(
-        0.0,
-        "Keep the deformation only if it raises the similarity by this much; at 0 it always stays.",
-        unit="%",
-        ge=0,
-        le=1000,
+    only_if_needed: bool = setting(
+        False, "Deform only if some regions are clearly off, and keep it only if that mends them."
     )
     inverse_consistent: bool = setting(
         False, "Also align the other way round, and make the two agree. Takes twice as long."
@@ -65,6 +61,10 @@ class Deformable(RefiningStage):
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         scene = self.scene(pair, start)
         scene.require_overlap()
+        before = measure_support(pair, start) if self.only_if_needed else None
+        if before and before.disagreeing < 0.1:
+            yield Progress(1, 1, before.agreeing, start, Evidence(support=before))
+            return
         finest = scene.spacing_for(self.megapixels * 1e6)
         spacings = scene.ladder(finest, len(self.steps))
         counts = self.steps[-len(spacings) :]
@@ -73,9 +73,10 @@ class Deformable(RefiningStage):
         done, total = 0, int(np.dot(costs, counts)) + 1
         warps: list[Warp] = []
         for spacing, count, cost in zip(spacings, counts, costs):
-            fixed = scene.fixed(spacing).trimmed()
+            fixed, moving = scene.levels(spacing, reach=8 * spacings[0] / spacing)
+            fixed = fixed.trimmed()
             lattice = fixed.grid.coarsened(max(spacing, self.cell * finest))
-            flows = self._flows(fixed, scene.moving(spacing))
+            flows = self._flows(fixed, moving)
             warps = [
                 warp.on(lattice)
                 for warp in warps or [Warp.zero(lattice, fixed.values)] * len(flows)
@@ -88,10 +89,10 @@ class Deformable(RefiningStage):
                 yield Progress(done, total, score, scene.corrected(warps[0].transform()))
             warps = [warp.unfolded() for warp in warps]
 
-        if self.min_gain and not self._helps(scene, flows[0], score):
+        transform = scene.corrected(warps[0].transform())
+        if before and measure_support(pair, transform).agreeing <= before.agreeing:
             yield Progress(total, total, score, start)
         else:
-            transform = scene.corrected(warps[0].transform())
             yield Progress(total, total, score, transform, Evidence(fitted_locally=True))
 
     def _flows(self, fixed: Level, moving: Level) -> list[Flow]:
@@ -115,10 +116,3 @@ class Deformable(RefiningStage):
         if scene.landmarks and self.landmark_pull:
             forward = forward.pulled(scene.landmarks, self.landmark_pull)
         return [forward, *backwards], float(score)
-
-    def _helps(self, scene: Scene, flow: Flow, score: float) -> bool:
-        similarity = flow.similarity
-        unbent = similarity.moving.resampled(similarity.fixed.grid)
-        weight = unbent.valid * similarity.fixed.valid
-        before = float(similarity.score(unbent.values[None], weight[None]))
-        return score - before > self.min_gain / 100 * abs(before)

@@ -8,11 +8,10 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from napari_reg.deferred import Tensor
-from napari_reg.geometry import Pair, filters, sampling
+from napari_reg.geometry import Pair, filters
 from napari_reg.optimisation.blocks import BlockScores, match_blocks
 from napari_reg.optimisation.warp import Warp
 from napari_reg.quality import Evidence
-from napari_reg.similarity.structure import structure
 from napari_reg.stages.base import ImageStage, Progress, setting
 from napari_reg.transforms import Transform
 
@@ -41,15 +40,13 @@ class DisplacementSearch(ImageStage):
         scene.require_overlap()
         ndim, radius, stride = pair.ndim, _RADIUS[pair.ndim], _STRIDE[pair.ndim]
         spacing = max(scene.grid.spacing_for(_PIXELS[ndim]), scene.finest)
-        fixed, moving = (
-            structure(level(spacing), spacing) for level in (scene.fixed, scene.moving)
-        )
+        reach = max(2, round(self.reach / 100 * scene.width / spacing))
+        fixed, moving = scene.structures(spacing, reach + radius)
         shape = (np.array(fixed.grid.shape) - 2 * radius - 1) // stride + 1
         if shape.min() < 2:  # too small to hold blocks
             yield Progress(1, 1, 0.0, start)
             return
         centres = np.argwhere(np.ones(shape, bool)) * stride + radius
-        reach = max(2, round(self.reach / 100 * scene.width / spacing))
         blocks = match_blocks(fixed, moving, centres, radius, reach)
         lattice = fixed.grid.sublattice(shape.tolist(), radius, stride)
         for step, (shift, score) in enumerate(self._rounds(blocks, lattice.shape), start=1):
@@ -65,8 +62,7 @@ class DisplacementSearch(ImageStage):
         scores = blocks.scores.flatten(1).T.reshape(-1, *shape)
         scores = filters.gaussian(scores, [1.0] * ndim).flatten(1).T.contiguous()
         scores /= scores.amax(dim=1).mean() + 1e-20
-        shifts = sampling.lattice(np.eye(ndim + 1), blocks.scores.shape[1:], scores).flatten(1)
-        shifts -= blocks.reach
+        shifts = scores.new_tensor(blocks.shifts.T)
         smooth = shifts.new_zeros(ndim, *shape)
         for coupling in _COUPLINGS:
             # score - coupling * |shift - smooth|², without the term that no choice changes

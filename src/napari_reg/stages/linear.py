@@ -33,7 +33,7 @@ class Linear(RefiningStage):
         total = len(spacings) * (self.steps + 1)
         poses = np.eye(pair.ndim + 1)[None]
         for level, spacing in enumerate(spacings):
-            similarity = self.similarity(scene.fixed(spacing), scene.moving(spacing))
+            similarity = self.similarity(*scene.levels(spacing, reach=8 * spacings[0] / spacing))
             climb = climb_poses(
                 Objective.of(similarity), poses, self.model, self.steps, allows=leash
             )

@@ -22,8 +22,8 @@ from napari_reg.transforms import LinearModel, Transform
 _SIZE = {2: 56, 3: 22}
 _SCALE_STEP = 1.12
 _CANDIDATES = 6
-# A pose this far ahead of every other ends the search early.
-_CLEAR_MARGIN = 4.0
+# Wrong poses stay below about twice their runner-up's score. Well above this, the search ends early.
+_CLEAR_MARGIN = 2.5
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ class Search(ImageStage):
             if len(rivals):
                 rival = rivals[scores[rivals].argmax()]
                 margin = float(scores[best] / max(scores[rival], 1e-6))
-                evidence = Evidence(margin=margin, runner_up=scene.corrected(poses[rival]))
-            is_clear = (evidence.margin or 0) >= _CLEAR_MARGIN
+                evidence = Evidence(margin, _CLEAR_MARGIN, scene.corrected(poses[rival]))
+            is_clear = (evidence.margin or 0) >= 1.5 * _CLEAR_MARGIN
             total = step if is_clear else len(attempts)
             yield Progress(step, total, float(scores[best]), scene.corrected(poses[best]), evidence)
             if is_clear:
@@ -145,9 +145,9 @@ class Search(ImageStage):
         spacing = max(spacing / (2 if scene.grid.ndim == 2 else 1.5), scene.finest)
         fine = StructureCorrelation(scene.fixed(spacing), scene.moving(spacing))
         poses, scores = summit(climb_poses(Objective.of(fine), poses, self.model, 8, 0.05))
-        if len(rows) == 1:  # all climbed one hill, so the rivals are where they started from
-            poses = np.concatenate([poses, unrefined])
-            scores = np.append(scores, Objective.of(fine).evaluate(unrefined)[0].numpy(force=True))
+        # In case all climbed one hill, where they started from are rivals too.
+        poses = np.concatenate([poses, unrefined])
+        scores = np.append(scores, Objective.of(fine).evaluate(unrefined)[0].numpy(force=True))
         return poses, scores * float(fine.fixed.valid.sum())
 
 

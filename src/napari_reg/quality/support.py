@@ -1,0 +1,137 @@
+"""Where the images themselves bear a transform out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_reg.geometry import Grid, Image, Landmarks, Pair, matrices
+from napari_reg.geometry.appearance import kind_of, preparation_for
+from napari_reg.optimisation.blocks import MIN_BLOCKS, BlockScores, choose_blocks, match_blocks
+from napari_reg.optimisation.poses import climb_poses, summit
+from napari_reg.optimisation.scene import Scene
+from napari_reg.transforms import Transform
+
+# In pixels of the working copy: half a block's side, how far it is slid, and a region's radius.
+_RADIUS = {2: 5, 3: 4}
+_REACH = {2: 8, 3: 5}
+_REGION = {2: 12, 3: 6}
+_BLOCKS = 400
+# A shift up to this is no misalignment, and one further than `_APART` from it is another answer.
+_TOLERANCE = 1.25
+_APART = 2.5
+# How many times better than any other answer a shift must score to count.
+_CLEAR = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """How far the region round each of `points` (fixed world) would move to match, if it can tell.
+
+    `offsets` is NaN where a region has no clear answer. All lengths are in the fixed world.
+    """
+
+    transform: Transform
+    points: np.ndarray
+    offsets: np.ndarray
+    tolerance: float
+    region: float
+
+    @property
+    def agreeing(self) -> float:
+        """The share of regions that clearly match where they are."""
+        return float((self.offsets <= self.tolerance).sum() / max(len(self.offsets), 1))
+
+    @property
+    def disagreeing(self) -> float:
+        """The share of regions that clearly match somewhere else."""
+        return float((self.offsets > self.tolerance).sum() / max(len(self.offsets), 1))
+
+    def map(self, grid: Grid) -> Image:
+        """Return, over the fixed `grid`, 1 where borne out, -1 where off, and 0 with no evidence."""
+        lattice = grid.coarsened(max(self.region / 3, grid.spacing_for(100_000)))
+        votes = np.sign(self.tolerance - self.offsets)
+        values = self._spread(np.nan_to_num(votes), lattice.points().reshape(-1, grid.ndim))
+        return Image(values.reshape(lattice.shape).astype(np.float32), lattice, name="Support")
+
+    def next_landmark(self, landmarks: Landmarks | None = None) -> np.ndarray | None:
+        """Return the fixed point where a landmark would help most: on structure that is off or
+        unsupported, and far from the pairs being fitted. None if all is borne out."""
+        need = np.where(np.isnan(self.offsets), 1, 2) * ~(self.offsets <= self.tolerance)
+        if not need.any():
+            return None
+        need = self._spread(need, self.points) * (need > 0)
+        if landmarks and (fitted := landmarks.having("fit")):
+            gaps = np.linalg.norm(self.points[:, None] - fitted.fixed, axis=-1).min(axis=1)
+            need *= np.minimum(gaps / (4 * self.region), 1)
+        return self.points[need.argmax()]
+
+    def _spread(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Average the nearest regions' values, fading to 0 away from them all."""
+        from scipy.spatial import KDTree
+
+        if not len(self.points):
+            return np.zeros(len(places))
+        gaps, nearest = KDTree(self.points).query(places, k=8)
+        weights = np.exp(-0.5 * (gaps / (0.7 * self.region)) ** 2)
+        return (weights * values[nearest]).sum(axis=1) / (weights.sum(axis=1) + 0.05)
+
+
+def measure_support(pair: Pair, transform: Transform) -> Support:
+    """Slide blocks of the fixed image over the warped moving one, and pool their votes by region."""
+    scene, ndim = Scene(pair, transform, preparation_for(pair)), pair.ndim
+    spacing = _spacing(scene)
+    radius, reach = _RADIUS[ndim], _REACH[ndim]
+    centres, offsets = np.empty((0, ndim)), np.empty(0)
+    grid = scene.grid
+    if max(scene.overlap) > 0.01:
+        fixed, moving = scene.structures(spacing, reach + radius)
+        found = choose_blocks(fixed, moving, radius, _BLOCKS)
+        if len(found) >= MIN_BLOCKS:
+            grid, centres = fixed.grid, found
+            blocks = match_blocks(fixed, moving, centres, radius, reach)
+            offsets = _regional_offsets(blocks.pooled(_REGION[ndim]))
+            # Where structure is faint, only all such blocks together can tell. The clear ones are
+            # left out, or they would vouch for a part that has nothing to do with them.
+            faint = np.isnan(offsets)
+            if faint.sum() >= _BLOCKS / 10:
+                offsets[faint] = _joint_offsets(blocks.subset(faint))
+    points = grid.index_to_world(centres)
+    return Support(transform, points, offsets, _TOLERANCE * spacing, _REGION[ndim] * spacing)
+
+
+def _spacing(scene: Scene) -> float:
+    if scene.grid.ndim == 3:
+        return scene.spacing_for(36**3)
+    if kind_of(scene.pair) == "two stains":  # neighbouring sections share no fine detail
+        return scene.spacing_for(256**2)
+    return float(np.clip(2 * scene.finest, scene.spacing_for(400**2), scene.spacing_for(128**2)))
+
+
+def _regional_offsets(regions: BlockScores) -> np.ndarray:
+    shifts, every = regions.best_shifts(), regions.shifts
+    scores = regions.scores.flatten(1).numpy(force=True)
+    squared_gaps = (every**2).sum(axis=1) - 2 * shifts @ every.T + (shifts**2).sum(axis=1)[:, None]
+    rival = (scores * (squared_gaps > _APART**2)).max(axis=1)
+    lengths = np.linalg.norm(shifts @ regions.grid.affine[:-1, :-1].T, axis=1)
+    return np.where(scores.max(axis=1) > _CLEAR * rival + 1e-4, lengths, np.nan)
+
+
+def _joint_offsets(blocks: BlockScores) -> np.ndarray:
+    ndim, objective = blocks.grid.ndim, blocks.objective()
+    steps = blocks.shifts[(blocks.shifts % 2 == 0).all(axis=1)]
+    shifted = matrices.homogeneous(
+        np.tile(np.eye(ndim), (len(steps), 1, 1)), steps @ blocks.grid.affine[:-1, :-1].T
+    )
+    likeliest = objective.evaluate(shifted)[0].topk(3).indices.numpy(force=True)
+    model = "affine" if ndim == 2 else "rigid"
+    poses, scores = summit(climb_poses(objective, shifted[likeliest], model, 10, 0.05))
+    pose = poses[scores.argmax()]
+    rival = objective.evaluate(shifted[np.linalg.norm(steps, axis=1) > _APART] @ pose)[0].max()
+    lengths = np.linalg.norm(matrices.apply(pose, blocks.points) - blocks.points, axis=1)
+    DBG.append(scores.max() / max(float(rival), 1e-9))
+    return lengths if scores.max() > _CLEAR * float(rival) + 1e-4 else np.full(len(lengths), np.nan)
+
+
+DBG = []
