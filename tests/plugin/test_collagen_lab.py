@@ -35,7 +35,7 @@ def test_one_core_is_aligned_looked_at_and_saved(user, sample, tmp_path):
     user.pick_file(dock.pair.open_buttons["fixed"], shg)
     user.pick_file(dock.pair.open_buttons["moving"], stain)
 
-    assert "moving pixel size is unknown" in dock.pair.note.text()
+    assert "No pixel size for moving" in dock.pair.note.text()
     user.unfold(dock.pair)
     size = f"{sample.moving.grid.spacing[0]:g}".replace(".", ",")
     user.type_in(dock.pair.details["moving"].size_field, size)

@@ -110,7 +110,7 @@ def test_every_kind_of_layer_lands_on_the_same_place(source):
         "moving": taken(Image(noise(120, 160), **placements["moving"])),
     }
     knots = np.array([(30, 20), (150, 20), (30, 140), (150, 140), (90, 80)], float)
-    transform = nr.ThinPlateSpline(knots, knots + [*[(-8, 5)] * 4, (0, 12)])
+    transform = nr.ThinPlateSpline(knots, knots + np.array([(-8, 5)] * 4 + [(0, 12)]))
     pair, own = nr.Pair(sides["fixed"].image, sides["moving"].image), placements[source]
     here, there = sides.pop(source), sides.popitem()[1]
     carrier, spot = Carrier(pair, transform, source), np.array(here.image.grid.shape) // 2

@@ -100,7 +100,8 @@ def test_the_window_follows_a_run_and_cancel_keeps_its_progress(user, sample, mo
     assert "Wait for the registration" in user.dock.landmarks.load.toolTip()
     user.click(user.dock.registering.cancel)
     np.testing.assert_allclose(user.state.transform([0, 0]), (20, 0))
-    assert user.verdict.startswith("Not judged")
+    assert not user.verdict.startswith("OK")
+    assert "not a finished run" in user.verdict
 
 
 @pytest.mark.parametrize(

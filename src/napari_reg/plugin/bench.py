@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from napari.components import ViewerModel
@@ -24,8 +25,8 @@ from napari_reg.workspace.views.scene import Look, Painter, natural_blend
 # "overlay" and "layers" are in napari's canvas; the others are where landmarks are placed.
 View = Literal["overlay", "layers", "side by side", "overlaid"]
 
-# Each look at a run costs it a redraw.
-_SECONDS_BETWEEN_LOOKS = 0.3
+# A look at a run takes processor time from it, so the next waits for a multiple of that time.
+_LEAST_PAUSE, _PAUSE_PER_LOOK = 0.25, 10
 
 
 class Work:
@@ -33,6 +34,7 @@ class Work:
 
     def __init__(self, workspace: Workspace, taken: dict[Side, Taken]) -> None:
         self.workspace, self.taken = workspace, taken
+        self.folder: Path | None = None  # where it was last saved
         self.placer = Placer(workspace)
         self.navigator = Navigator(workspace)
         self.painter = Painter(workspace.pair)
@@ -69,8 +71,10 @@ class Bench(QObject):
         self.look = Look()
         self.compared: State | None = None
         self.measures: Measures | None = None
-        self.drawing, self.measuring, self.chores = (Lane(self.complain) for _ in range(3))
-        self._last_look = 0.0
+        self._lanes = [Lane(self.complain, one_core=True) for _ in range(3)]
+        self.drawing, self.measuring, self.judging = self._lanes
+        self.chores = Lane(self.complain)
+        self._looked_at = self._next_look = self._next_report = 0.0
         self._watch = _timer(self, 20, self._look_at_run)
         self._measure_soon = _timer(self, 100, self._measure, once=True)
         self._flicker = _timer(self, 500, self._flip)
@@ -80,9 +84,7 @@ class Bench(QObject):
     def is_idle(self) -> bool:
         """Whether the screen has caught up with everything."""
         busy = self._watch.isActive() or self._measure_soon.isActive()
-        return not busy and all(
-            lane.is_idle for lane in (self.drawing, self.measuring, self.chores)
-        )
+        return not busy and all(lane.is_idle for lane in (*self._lanes, self.chores))
 
     @property
     def obstacle(self) -> str:
@@ -98,15 +100,23 @@ class Bench(QObject):
     @property
     def density(self) -> float:
         """Pixels to draw per point of the screen: all that it has, unless speed matters more."""
-        is_still = not self.work or self.work.workspace.is_settled
         screen = QGuiApplication.primaryScreen()
-        return screen.devicePixelRatio() if screen and is_still else 1.0
+        return screen.devicePixelRatio() if screen and self._is_still else 1.0
 
     @property
     def look_now(self) -> Look:
-        """The look, with a flicker's present phase as its mix."""
-        is_flicker = self.look.blend == "Flicker"
-        return replace(self.look, mix=float(self._shows_moving)) if is_flicker else self.look
+        """The look, with a flicker's present phase as its mix, and as a draft while it moves."""
+        mix = float(self._shows_moving) if self.look.blend == "Flicker" else self.look.mix
+        return replace(self.look, mix=mix, is_draft=not self._is_still)
+
+    @property
+    def _is_still(self) -> bool:
+        return not self.work or self.work.workspace.is_settled
+
+    def await_drawing(self) -> None:
+        """Give the pictures asked for a moment, so that the window is redrawn once, not twice."""
+        if self.work and not self.work.workspace.run:
+            self.drawing.linger(0.04)
 
     def open(self, work: Work | None) -> None:
         if old := self.work:
@@ -132,8 +142,8 @@ class Bench(QObject):
     def close(self) -> None:
         self.open(None)
         self._flicker.stop()
-        self.drawing.close()
-        self.measuring.close()
+        for lane in self._lanes:
+            lane.close()
         self.chores.close(finish=True)
 
     def show(self, view: View) -> None:
@@ -185,21 +195,28 @@ class Bench(QObject):
     def _on_changed(self) -> None:
         self.changed.emit()
         if self.work and not self._measure_soon.isActive():
-            self._measure_soon.start(0 if self.work.workspace.is_settled else 100)
+            is_drag = not (self._is_still or self.work.workspace.run)
+            self._measure_soon.start(100 if is_drag else 0)
 
     def _on_settled(self) -> None:
         if self.work and self.work.workspace.run and not self._watch.isActive():
-            self._last_look = time.monotonic()
+            self._next_look = time.monotonic() + _LEAST_PAUSE
             self._watch.start()
         self.settled.emit()
 
     def _look_at_run(self) -> None:
-        workspace = self.work and self.work.workspace
+        workspace, now = self.work and self.work.workspace, time.monotonic()
         if not (workspace and workspace.run):
-            self._watch.stop()
-        elif workspace.run.is_over or time.monotonic() - self._last_look > _SECONDS_BETWEEN_LOOKS:
-            self._last_look = time.monotonic()
+            return self._watch.stop()
+        if not (self.drawing.is_idle and self.measuring.is_idle) and self._looked_at:
+            self._next_look = max(self._next_look, now + _PAUSE_PER_LOOK * (now - self._looked_at))
+        else:
+            self._looked_at = 0.0
+        if workspace.run.is_over or now > self._next_look:
+            self._looked_at, self._next_look = now, now + _LEAST_PAUSE
             workspace.poll()
+        if now == self._looked_at or now > self._next_report:
+            self._next_report = now + 2 * _LEAST_PAUSE
             self.progressed.emit()
 
     def stop_run(self) -> None:
@@ -223,7 +240,7 @@ class Bench(QObject):
 
     def _flip(self) -> None:
         self._shows_moving = not self._shows_moving
-        self.changed.emit()
+        self.restyled.emit()
 
 
 def _timer(parent: QObject, interval: int, slot: Callable[[], None], once: bool = False) -> QTimer:

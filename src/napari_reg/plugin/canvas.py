@@ -15,7 +15,7 @@ import numpy as np
 from napari.layers import Image as ImageLayer
 from napari.layers import Layer, Points, Vectors
 from napari.utils import Colormap
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_reg.geometry import Grid, matrices
 from napari_reg.plugin.bench import Bench, Work
@@ -23,7 +23,7 @@ from napari_reg.plugin.layers.taking import unit_factor
 from napari_reg.workspace.views.maps import Map
 from napari_reg.workspace.views.marks import COLOURS, Marks, marks_on
 from napari_reg.workspace.views.plane import Plane
-from napari_reg.workspace.views.scene import Scene
+from napari_reg.workspace.views.scene import Look, Scene
 
 OVERLAY, LANDMARKS = "Overlay", "Landmarks"
 _EXTRAS = {"jacobian": "Jacobian", "magnitude": "Displacement", "grid": "Grid", "arrows": "Arrows"}
@@ -48,15 +48,18 @@ class _Window:
 
 
 class Canvas(QObject):
+    _outdated = Signal()
+
     def __init__(self, bench: Bench, keys: dict[str, Callable[[], None]]) -> None:
         super().__init__()
         self.bench, self.viewer, self._keys = bench, bench.viewer, keys
         self.layers: dict[str, Layer] = {}
         self._hidden: dict[Layer, bool] = {}  # and whether each was visible
-        self._needs_framing = False
-        self._soon = QTimer(self)
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._request)
+        self._needs_framing = self._is_restyled = False
+        self._style: tuple[object, ...] = ()
+        self.is_idle = True
+        # Queued, so that many changes make one request, and it still comes before the next redraw.
+        self._outdated.connect(self._request, Qt.ConnectionType.QueuedConnection)
         bench.opened.connect(self._on_opened)
         bench.visited.connect(self._visit)
         for signal in (bench.changed, bench.restyled):
@@ -64,15 +67,12 @@ class Canvas(QObject):
         for event, slot in self._events():
             event.connect(slot)
 
-    @property
-    def is_idle(self) -> bool:
-        return not self._soon.isActive()
-
     def refresh(self) -> None:
-        self._soon.start(0)
+        if self.is_idle:
+            self.is_idle = False
+            self._outdated.emit()
 
     def close(self) -> None:
-        self._soon.stop()
         for event, slot in self._events():
             event.disconnect(slot)
         self._withdraw()
@@ -110,7 +110,7 @@ class Canvas(QObject):
                 self.viewer.layers.remove(layer)
 
     def _request(self) -> None:
-        bench, work = self.bench, self.bench.work
+        bench, work, self.is_idle = self.bench, self.bench.work, True
         if not work or bench.view == "layers":
             return self._withdraw()
         if not self._can_cut(work):
@@ -134,7 +134,8 @@ class Canvas(QObject):
             marks = marks_on("overlay", state.landmarks, state.transform) if with_marks else None
             return work.painter.scene("overlay", window.plane, state.transform, look), marks
 
-        bench.drawing.submit(draw, partial(self._show, work, window, look.extra), key="canvas")
+        bench.drawing.submit(draw, partial(self._show, work, window, look), key="canvas")
+        bench.await_drawing()
 
     def _can_cut(self, work: Work) -> bool:
         return self.viewer.dims.ndisplay == 2 and min(self._axes(work)) >= 0
@@ -196,11 +197,14 @@ class Canvas(QObject):
         return _Window(plane, start[axes], step, screen_pixel)
 
     def _show(
-        self, work: Work, window: _Window, extra: str, drawn: tuple[Scene, Marks | None]
+        self, work: Work, window: _Window, look: Look, drawn: tuple[Scene, Marks | None]
     ) -> None:
         if work is not self.bench.work or self.bench.view == "layers" or not self._can_cut(work):
             return
-        scene, marks = drawn
+        (scene, marks), extra = drawn, look.extra
+        style = scene.transform, look
+        self._is_restyled = style != self._style and not look.is_draft
+        self._style = style
         self._hide_sources(work)
         names = [OVERLAY, _EXTRAS.get(extra, ""), LANDMARKS * bool(work.workspace.state.landmarks)]
         self._keep_only(*names)
@@ -232,7 +236,11 @@ class Canvas(QObject):
         """Make the layer with `made` and `live` settings, or update the `live` ones."""
         assert self.bench.work
         if layer := self.layers.get(name):
-            layer.data = data
+            if isinstance(layer, ImageLayer) and layer.data.shape == data.shape:
+                layer.data[...] = data  # new data would have napari measure every layer again
+                layer.refresh(extent=False, thumbnail=self._is_restyled)
+            else:
+                layer.data = data
             for setting, value in live.items():
                 if not np.array_equal(getattr(layer, setting), value):
                     setattr(layer, setting, value)

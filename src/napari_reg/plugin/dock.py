@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
 from napari.viewer import Viewer
@@ -35,6 +34,7 @@ _STYLE = """
 #primary:hover { background: #2187dc; }
 #offer, #offer QLabel { background: #0a6fc2; color: white; }
 QHeaderView::section { padding: 0px; font-size: 8pt; }
+QComboBox { padding: 3px 0px 3px 6px; }
 QTableView { font-size: 8pt; }
 QProgressBar { border: none; text-align: center; }
 """
@@ -70,7 +70,8 @@ class Dock(QWidget):
     @property
     def is_idle(self) -> bool:
         """Whether the screen and the autosave have caught up with everything."""
-        return all(part.is_idle for part in (self.bench, self.pairing, self.canvas, self.keeper))
+        parts = self.bench, self.pairing, self.canvas, self.keeper, self.check.figures.judge
+        return all(part.is_idle for part in parts)
 
     def register_when_shown(self) -> None:
         """Register once the overlay is on screen, so that it is seen to move."""
@@ -103,7 +104,7 @@ class Dock(QWidget):
         return QSize(self.minimumWidth(), 500)
 
     def _warm_up(self) -> None:
-        self.bench.drawing.submit(lambda: import_module("torch"))
+        self.bench.drawing.submit(lambda: None)  # starting the lane imports torch
 
     def _lay_out(self) -> None:
         self.message = Text()
@@ -113,7 +114,8 @@ class Dock(QWidget):
         self.offer.setObjectName("offer")
         self.recover = button("Recover", "Open it again.", self._recover)
         self.discard = button("Discard", "Delete it for good.", self._discard)
-        layout = column(self.offer, self.offer_text, row(None, self.recover, self.discard))
+        later = button("Later", "Keep it, and ask again next time.", self.offer.hide)
+        layout = column(self.offer, self.offer_text, row(None, self.recover, self.discard, later))
         layout.setContentsMargins(4, 4, 4, 4)
         self.offer.hide()
 

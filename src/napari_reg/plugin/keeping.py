@@ -10,10 +10,11 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_reg.errors import InputError
 from napari_reg.plugin.bench import Bench, Work
+from napari_reg.plugin.layers.taking import origin_of
 from napari_reg.plugin.pairing import Pairing
 from napari_reg.workspace import Workspace
 from napari_reg.workspace.autosave import Abandoned, Autosave, abandoned
-from napari_reg.workspace.project import Project, Snapshot, open_project
+from napari_reg.workspace.project import INDEX, Project, Snapshot, open_project
 
 
 class Keeper(QObject):
@@ -38,6 +39,7 @@ class Keeper(QObject):
         return not self._soon.isActive()
 
     def save(self, work: Work, folder: Path) -> None:
+        work.folder = folder = folder.parent if folder.name == INDEX else folder
         with suppress(InputError):  # a mask with nothing painted yet must not stop the save
             self.pairing.read_masks(work)
         snapshot, autosave = Snapshot.of(work.workspace), self._autosave_of(work)
@@ -57,6 +59,8 @@ class Keeper(QObject):
                 autosave = self._autosaves[_key(self._work)] = Autosave(folder)
                 self.bench.chores.submit(partial(autosave.save, Snapshot.of(workspace)))
                 self._look_for_abandoned()
+            elif self._work:
+                self._work.folder = folder
 
         self.bench.tell("Opening the work…")
         self.bench.chores.submit(partial(open_project, folder, self.pairing.image_named), show)
@@ -78,7 +82,8 @@ class Keeper(QObject):
         old, self._work = self._work, self.bench.work
         self._kept = _position(self._work) if self._work else (1, 0)
         if old and not (self._work and _key(self._work) == _key(old)):
-            self.bench.chores.submit(self._autosave_of(old).release)
+            autosave = self._autosave_of(old)
+            self.bench.chores.submit(autosave.discard if _is_a_trial(old) else autosave.release)
             self._look_for_abandoned()
 
     def _on_settled(self) -> None:
@@ -99,6 +104,12 @@ class Keeper(QObject):
             self.offered.emit(next((work for work in found if work.folder != current), None))
 
         self.bench.chores.submit(abandoned, offer)
+
+
+def _is_a_trial(work: Work) -> bool:
+    """A sample on which nothing was done by hand is not worth recovering."""
+    origin, (first, *rest) = origin_of(work.taken["fixed"].layer), work.workspace.history.states
+    return bool(origin and origin.sample) and all(s.landmarks is first.landmarks for s in rest)
 
 
 def _key(work: Work) -> tuple[int, ...]:

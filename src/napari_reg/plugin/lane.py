@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QObject, Signal
+from threadpoolctl import threadpool_limits
+
+from napari_reg.deferred import torch
 
 
 class Lane(QObject):
@@ -19,12 +22,13 @@ class Lane(QObject):
 
     _done = Signal(object)
 
-    def __init__(self, on_error: Callable[[Exception], object]) -> None:
+    def __init__(self, on_error: Callable[[Exception], object], *, one_core: bool = False) -> None:
         super().__init__()
         self._on_error = on_error
-        self._worker = ThreadPoolExecutor(1, "napari-reg")
+        self._worker = ThreadPoolExecutor(1, "napari-reg", _keep_to_one_core if one_core else None)
         self._waiting: dict[Hashable, tuple[Callable[[], Any], Callable[[Any], object]]] = {}
         self._owed = 0
+        self._last: list[Future[None]] = []
         self._is_closed = False
         self._done.connect(self._deliver)
 
@@ -42,7 +46,12 @@ class Lane(QObject):
             key = object() if key is None else key
             self._waiting[key] = job, then
             self._owed += 1
-            self._worker.submit(self._work, key)
+            self._last = [self._worker.submit(self._work, key)]
+
+    def linger(self, seconds: float) -> None:
+        """Wait a little for the last job. Each is waited for once at most."""
+        wait(self._last, seconds)
+        self._last = []
 
     def close(self, *, finish: bool = False) -> None:
         """Deliver nothing more. With `finish`, wait until every job has run."""
@@ -68,3 +77,9 @@ class Lane(QObject):
             self._on_error(error)
         finally:
             self._owed -= 1
+
+
+def _keep_to_one_core() -> None:
+    """For this thread alone. Idle OpenMP workers spin, which would slow a run and the window."""
+    torch.get_num_threads()  # has torch set the thread up now, and not over our limit later
+    threadpool_limits(1, user_api="openmp")

@@ -31,6 +31,7 @@ def launch(
     files = [(side, path) for side, path in zip(SIDES, (fixed, moving)) if path]
     layers = [layer_data(io.read_image(path), side) for side, path in files]
     viewer = napari.Viewer(title="napari-reg")
+    _make_room(viewer)
     for data in sample_layers(sample) if sample else layers:
         viewer.add_layer(napari.layers.Layer.create(*data))
     dock = open_dock(viewer)
@@ -41,3 +42,13 @@ def launch(
 
 def open_dock(viewer: Viewer) -> Dock:
     return viewer.window.add_plugin_dock_widget("napari-reg", "Register")[1]
+
+
+def _make_room(viewer: Viewer) -> None:
+    """napari's first window is too small for a canvas between two docks."""
+    from qtpy.QtGui import QGuiApplication
+
+    if (screen := QGuiApplication.primaryScreen()) and viewer.window.geometry()[2] < 1200:
+        room = screen.availableGeometry()
+        width, height = min(1500, room.width()), min(900, room.height() - 30)
+        viewer.window.set_geometry(room.left(), room.top() + 30, width, height)

@@ -20,7 +20,7 @@ from napari_reg.plugin.layers.showing import LayerData, layer_data
 from napari_reg.plugin.layers.taking import Choice, Taken
 from napari_reg.plugin.reader import sample_layers
 from napari_reg.workspace import SIDES, Side, Workspace
-from napari_reg.workspace.regridding import regridded, swapped
+from napari_reg.workspace.regridding import regridded, swap_landmarks
 from napari_reg.workspace.state import other
 
 _WATCHED = ("data", "scale", "translate", "rotate", "shear", "affine", "units")
@@ -63,7 +63,7 @@ class Pairing(QObject):
     def choose(self, side: Side, layer: Layer | None, choice: Choice | None = None) -> None:
         if layer is None:
             self.chosen.pop(side, None)
-        elif self.layer(other(side)) is layer and choice is None and layer.ndim == 2:
+        elif layer.ndim == 2 and choice is None and self.layer(other(side)) is layer:
             return self.swap()
         else:
             self.chosen[side] = layer, choice or self._first_choice(layer)
@@ -73,9 +73,12 @@ class Pairing(QObject):
         return self.chosen[side][0] if side in self.chosen else None
 
     def swap(self) -> None:
+        before = self.bench.work
         self.chosen = {other(side): chosen for side, chosen in self.chosen.items()}
         self.masks = {other(side): mask for side, mask in self.masks.items()}
         self._update()
+        if before:
+            self.bench.attempt(lambda work: swap_landmarks(before.workspace, work.workspace))
 
     def open_file(self, side: Side, path: Path) -> None:
         self.bench.tell(f"Opening {path.name}…")
@@ -154,9 +157,6 @@ class Pairing(QObject):
                 return earlier
             if all(earlier.taken[s].image.grid.shape == taken[s].image.grid.shape for s in SIDES):
                 return Work(regridded(earlier.workspace, fixed.image, moving.image), taken)
-        now = self.bench.work
-        if now and now.taken == {"fixed": moving, "moving": fixed}:
-            return Work(swapped(now.workspace), taken)
         origin = taking.origin_of(fixed.layer)
         sample = origin.sample if origin else None
         if (

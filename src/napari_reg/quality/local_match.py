@@ -8,9 +8,10 @@ from napari_reg.geometry import Grid, Image, matrices
 from napari_reg.transforms import Affine, Transform, resample
 
 # In steps of the patch: its radius, how far it is slid, and the least share of it to explain.
-_RADIUS = {2: 24, 3: 9}
+_RADIUS = {2: 32, 3: 12}
 _SEARCH = {2: 16, 3: 6}
-_LEAST_SCORE = 0.15
+_LEAST_SCORE = 0.2
+_BLUR = 1.0
 
 
 def best_local_match(
@@ -43,19 +44,21 @@ def best_local_match(
         )
         level = image.level_for(step * matrices.mean_scale(through.matrix))
         pixels = np.asarray(resample(level, through, onto=grid).data, float)
-        channels = np.moveaxis(np.nan_to_num(pixels).reshape(*grid.shape, -1), -1, 0)[:3]
-        return np.stack([ndimage.gaussian_filter(channel, 0.7) for channel in channels])
+        return np.moveaxis(np.nan_to_num(pixels).reshape(*grid.shape, -1), -1, 0)[:3]
 
     target = patch(fixed, Affine.identity(ndim), radius).mean(axis=0)
-    features = patch(moving, local, radius + search)
-    if not np.ptp(target) or not np.ptp(features.mean(axis=0)):
+    # A volume is zero outside its fan, whose rim is no feature of the tissue.
+    counted = ndimage.binary_erosion(target != 0, iterations=2, border_value=1) | (ndim == 2)
+    target = ndimage.gaussian_filter(target, _BLUR)
+    features = ndimage.gaussian_filter(patch(moving, local, radius + search), (0, *[_BLUR] * ndim))
+    if counted.mean() < 0.1 or not np.ptp(target[counted]) or not np.ptp(features.mean(axis=0)):
         return None
     edges = np.linalg.norm(np.gradient(features.mean(axis=0)), axis=0)
     features = np.stack([(f - f.mean()) / (f.std() or 1) for f in (*features, edges)])
-    target = (target - target.mean()) / target.std()
+    target = (target - target[counted].mean()) / target[counted].std()
 
     def means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return signal.correlate(values, weights / target.size, "valid", "fft")
+        return signal.correlate(values, weights * counted / counted.sum(), "valid", "fft")
 
     flat = np.ones_like(target)
     mean = np.stack([means(f, flat) for f in features], axis=-1)

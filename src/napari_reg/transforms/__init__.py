@@ -2,6 +2,7 @@
 
 from napari_reg.transforms.affine import Affine
 from napari_reg.transforms.base import Chain, Inverse, Transform
+from napari_reg.transforms.correction import local_correction
 from napari_reg.transforms.field import DisplacementField, VelocityField
 from napari_reg.transforms.fitting import LinearModel, Model, fit_transform
 from napari_reg.transforms.resampling import resample
@@ -18,5 +19,6 @@ __all__ = [
     "Transform",
     "VelocityField",
     "fit_transform",
+    "local_correction",
     "resample",
 ]

@@ -27,8 +27,8 @@ class Autosave:
     """One piece of work's copy. It is not offered for recovery while this process holds it."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._project = Project(folder or state_directory() / "autosave" / uuid.uuid4().hex)
-        self.folder = self._project.folder
+        self.folder = folder or state_directory() / "autosave" / uuid.uuid4().hex
+        self._project = Project(self.folder, max_bytes=2**28)
 
     def save(self, work: Snapshot) -> None:
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)

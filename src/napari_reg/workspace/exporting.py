@@ -12,30 +12,16 @@ from pathlib import Path
 import numpy as np
 
 from napari_reg import io
-from napari_reg.geometry import Image, Pair
-from napari_reg.io.images import lossless_suffix
-from napari_reg.quality import Evidence, judge
+from napari_reg.errors import InputError
+from napari_reg.geometry import Grid, Image, Pair
 from napari_reg.result import Result
 from napari_reg.stages import LandmarkFit
-from napari_reg.workspace.state import SIDES, Request, State
+from napari_reg.workspace.judging import pairs_as_used, verdict_on
+from napari_reg.workspace.state import SIDES, Request, Side, State
 
 
 def result_of(state: State, pair: Pair) -> Result:
-    """Return the alignment shown, judged afresh if a run has not judged it with these pairs."""
-    outcome, verdict, landmarks = state.outcome, state.verdict, state.landmarks
-    if state.fitted in (None, "local"):
-        # A pair that steered the run is no check, whatever it is called now.
-        steered = state.steered(landmarks) & (np.array(landmarks.roles, str) == "check")
-        roles = ["fit" if used else role for used, role in zip(steered, landmarks.roles)]
-        landmarks = replace(landmarks, roles=roles)
-    if not (outcome and verdict and outcome.request.landmarks is state.landmarks):
-        fitted = Pair(pair.fixed, pair.moving, landmarks.having("fit"), hinted=True)
-        anew = judge(fitted, state.transform, Evidence(), landmarks.having("check"))
-        if verdict:
-            kept = {name: value for name, value in verdict.figures.items() if name != "tre"}
-            verdict = verdict._replace(figures=anew.figures | kept)
-        else:
-            verdict = anew
+    outcome, verdict = state.outcome, verdict_on(state, pair)
     result = Result(
         transform=state.transform,
         status=verdict.status,
@@ -44,7 +30,7 @@ def result_of(state: State, pair: Pair) -> Result:
         fixed_grid=pair.fixed.grid,
         moving_grid=pair.moving.grid,
         preset="by hand",
-        landmarks=landmarks or None,
+        landmarks=pairs_as_used(state) or None,
         fixed=pair.fixed,
         moving=pair.moving,
     )
@@ -67,12 +53,11 @@ class Repeat:
     """A run as text. Whatever it needs that has no file yet is written to `folder`."""
 
     def __init__(self, pair: Pair, request: Request, folder: Path) -> None:
-        self.request, self.folder = request, folder
+        self.pair, self.request, self.folder = pair, request, folder
         self.files: dict[str, Path] = {}
         for side, mask in zip(SIDES, request.masks):
             image = getattr(pair, side)
-            is_filed = image.path and io.read_image(image.path).grid.matches(image.grid)
-            self.files[side] = image.path if is_filed else self._write(image, side)
+            self.files[side] = image.path or self._write(image, side)
             if mask is not None:
                 labels = Image(mask.astype(np.uint8), image.grid, is_label=True)
                 self.files[f"{side}-mask"] = self._write(labels, f"{side}-mask")
@@ -102,7 +87,12 @@ class Repeat:
             options.append(f"masks=({', '.join(read)})")
         if "initial" in files:
             options.append(f"initial=nr.read_transform({files['initial']})")
-        lines += ["", *(f"{side} = nr.read_image({files[side]})" for side in SIDES)]
+        lines.append("")
+        for side in SIDES:
+            lines.append(f"{side} = nr.read_image({files[side]})")
+            if not self._is_placed_by(self.files[side], side):
+                grid = io.grid_to_json(getattr(self.pair, side).grid)
+                lines.append(f"{side} = {side}.replace(grid=nr.Grid(**{grid!r}))")
         lines += ["result = nr.register(", *(f"    {each}," for each in (*SIDES, *options)), ")"]
         return "\n".join(
             [*lines, "print(result.status, result.reason)", "result.save('aligned')\n"]
@@ -110,6 +100,14 @@ class Repeat:
 
     def command(self) -> str:
         recipe, files = self.request.recipe, dict(self.files)
+        for side in SIDES:
+            if not self._is_placed_by(files[side], side):
+                files[side] = self._write(getattr(self.pair, side), side)
+                if not self._is_placed_by(files[side], side):
+                    raise InputError(
+                        f"A command cannot give the {side} layer its own placement or unit; "
+                        "use Copy as Python."
+                    )
         words = ["napari-reg", "register", *(str(files.pop(side)) for side in SIDES)]
         if isinstance(recipe, str):
             words += ["--preset", recipe]
@@ -122,6 +120,14 @@ class Repeat:
         words += ["--out", "aligned"]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
+    def _is_placed_by(self, path: Path, side: Side) -> bool:
+        filed, own = io.read_image(path).grid, getattr(self.pair, side).grid
+        return filed.matches(own) and (filed.unit, filed.frame) == (own.unit, own.frame)
+
     def _write(self, image: Image, stem: str) -> Path:
-        unfiled = image.replace(path=None)
-        return io.write_image(unfiled, self.folder / (stem + lossless_suffix(unfiled, unfiled)))
+        """A raster's file keeps the order of its pixels and their size, but no shift or turn."""
+        grid = image.grid
+        if grid.frame == "raster":
+            grid = Grid.upright(grid.shape, grid.spacing[::-1], unit=grid.unit)
+        suffix = ".tif" if grid.frame == "raster" else ".nii.gz"
+        return io.write_image(image.replace(grid=grid, path=None), self.folder / (stem + suffix))

@@ -39,14 +39,11 @@ class Measures:
     residual: float | None
     floor: dict[str, float] | None
     folded: float
+    is_worse: bool
 
     @property
     def suspicious_ids(self) -> set[str]:
         return {name for name, odd in zip(self.state.landmarks.ids, self.suspicious) if odd}
-
-    @property
-    def is_worse(self) -> bool:
-        return bool(self.tre and self.before and self.tre["mean"] > 1.02 * self.before["mean"])
 
 
 def measure(
@@ -73,6 +70,7 @@ def measure(
     if not counted.any():
         counted = known if known.any() else (kinds == "check") & (roles == "fit")
     pixel = pair.moving.grid.spacing.max()
+    rise = (errors - before)[counted].mean() if counted.any() else 0
     return Measures(
         state=state,
         unit=units.symbol(pair.moving.grid.unit),
@@ -85,6 +83,7 @@ def measure(
         before=_summary(before[counted]),
         residual=residual,
         floor=_summary(_disagreement(state)),
+        is_worse=bool(rise > pixel / 2),
         folded=_folded_share(state.transform, pair.fixed, samples),
     )
 

@@ -45,7 +45,7 @@ class Workspace:
         self.history = history or History(aligned(start, self.pair))
         self.masks: tuple[Any, Any] = (None, None)
         self.run: Run | None = None
-        self.scores: list[tuple[int, float, float]] = []
+        self.scores: dict[Request, list[tuple[int, float]]] = {}  # as in each `Run`
         self.selected: str | None = None
         self._preview: State | None = None
 
@@ -138,7 +138,7 @@ class Workspace:
         self.run = Run(
             self.pair, Request(recipe, self.state.landmarks, self.masks, initial, device)
         )
-        self.scores = self.run.scores
+        self.scores[self.run.request] = self.run.scores
         self.settled.emit()
 
     def cancel(self) -> None:

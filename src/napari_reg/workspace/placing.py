@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -108,7 +109,10 @@ class Placer:
         if self._held:
             state, pair_id, side, warped = self._held
             point = state.transform(point) if warped else point
-            self.workspace.preview(edits.place(state, pair_id, side, point))
+            moved = edits.place(state, pair_id, side, point)
+            is_new = self.workspace.history.current.row(pair_id) is None
+            label = f"Pull the overlay by pair {pair_id}" if is_new else moved.label
+            self.workspace.preview(replace(moved, label=label))
 
     def release(self) -> None:
         held, self._held = self._held, None

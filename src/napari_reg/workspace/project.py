@@ -54,10 +54,13 @@ class Snapshot:
 
 
 class Project:
-    """Writes snapshots to one folder. Large parts are written once, so saving again is quick."""
+    """Writes snapshots to one folder. Large parts are written once, so saving again is quick.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    An image with no file is stored if it has `max_bytes` at most, and else only named.
+    """
+
+    def __init__(self, folder: Path, max_bytes: int = MAX_BYTES) -> None:
+        self.folder, self.max_bytes = folder, max_bytes
         self._parts: dict[int, tuple[object, str]] = {}
         self._used: set[str] = set()
 
@@ -93,7 +96,7 @@ class Project:
             relative = os.path.relpath(image.path, self.folder) if same_disk else image.path
             return stored | {"paths": [Path(relative).as_posix(), str(image.path)]}
         size = image.grid.size * image.channels * image.dtype.itemsize
-        return stored | {"pixels": self._part(image.data) if size <= MAX_BYTES else None}
+        return stored | {"pixels": self._part(image.data) if size <= self.max_bytes else None}
 
     def _masks(self, masks: tuple[Any, Any]) -> list[str | None]:
         return [self._part(mask) for mask in masks]

@@ -61,9 +61,14 @@ def regridded(workspace: Workspace, fixed: Image, moving: Image) -> Workspace:
     return carried
 
 
-def swapped(workspace: Workspace) -> Workspace:
-    """Return new work on the pair the other way round, with the same landmarks."""
-    turned, old = Workspace(workspace.pair.moving, workspace.pair.fixed), workspace.state.landmarks
-    if old:
-        turned.add_landmarks(Landmarks(old.moving, old.fixed, old.ids, old.roles), "Swap the sides")
-    return turned
+def swap_landmarks(source: Workspace, turned: Workspace) -> None:
+    """Give `turned`, which has the same images the other way round, the landmarks of `source`."""
+    old, own = source.state.landmarks, turned.state.landmarks
+    pairs = Landmarks(old.moving, old.fixed, old.ids, old.roles, own.fixed_unit, own.moving_unit)
+    fields = ("fixed", "moving", "ids", "roles")
+    if any(
+        np.asarray(getattr(pairs, f)).tobytes() != np.asarray(getattr(own, f)).tobytes()
+        for f in fields
+    ):
+        locked, label = source.state.locked, "Swap the sides"
+        turned.commit(replace(turned.state, landmarks=pairs, locked=locked, label=label))

@@ -38,7 +38,7 @@ class Run:
         self.request = request
         self.latest: Progress | None = None
         self.finished_stages: deque[Progress] = deque()
-        self.scores: list[tuple[int, float, float]] = []  # stage, fraction, score
+        self.scores: list[tuple[int, float]] = []  # each step's stage and score
         self.result: Result | None = None
         self.error = ""
         self.cancelled = False
@@ -82,5 +82,5 @@ class Run:
                     return
                 if self.latest and self.latest.stage_index != progress.stage_index:
                     self.finished_stages.append(self.latest)
-                self.scores.append((progress.stage_index, progress.fraction, progress.score))
+                self.scores.append((progress.stage_index, progress.score))
                 self.latest = progress

@@ -106,6 +106,7 @@ class PaneArea(QWidget):
     def _refresh(self) -> None:
         for pane in self.panes.values():
             pane.refresh()
+        self.bench.await_drawing()
 
     def _on_measured(self) -> None:
         if self._work and self._work.workspace.is_settled:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QImage, QPainter, QPen
+from qtpy.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter, QPen, QPixmap
 
 from napari_reg.workspace import Side, State
 from napari_reg.workspace.views.marks import COLOURS, Marks
@@ -14,6 +16,7 @@ from napari_reg.workspace.views.plane import Plane
 from napari_reg.workspace.views.scene import Scene
 
 RADIUS = 6.0
+_MIDDLE = 14
 _DIRECTIONS = ("LR", "PA", "IS")
 
 
@@ -24,11 +27,11 @@ def on_screen(plane: Plane, world: np.ndarray) -> np.ndarray:
 
 def paint_scene(painter: QPainter, plane: Plane, scene: Scene) -> None:
     """Draw a scene where it lies now: the view may have moved on since it was made."""
-    _paint_pixels(painter, plane, scene.plane, scene.pixels)
+    _paint_pixels(painter, plane, scene.plane, scene.pixels, is_opaque=True)
     if shown := scene.map:
         colours = shown.legend.paint(np.nan_to_num(shown.values))
         pixels = np.dstack([colours, (shown.measured * 180).astype(np.uint8)])
-        _paint_pixels(painter, plane, shown.plane, pixels)
+        _paint_pixels(painter, plane, shown.plane, pixels, is_opaque=False)
     if scene.segments is not None:
         painter.setPen(QPen(QColor("#00e5ff"), 0))
         ends = on_screen(plane, scene.segments).reshape(-1, 4).tolist()
@@ -51,23 +54,41 @@ def paint_marks(
     selected: str | None,
     suspicious: Collection[str],
 ) -> None:
-    """Rings, but on the overlay the moving points are crosses, tied to their rings."""
-    first, *rest = (xy.tolist() for xy in places.values())
-    crosses = rest[0] if rest else [[np.nan] * 2] * len(first)
-    pairs = marks.landmarks
-    for name, role, (x, y), (u, v) in zip(pairs.ids, pairs.roles, first, crosses):
-        colour = QColor(COLOURS["suspicious" if name in suspicious else role])
-        radius = RADIUS + 2 * (name == selected)
-        if x == x:
-            for pen in _outlined(colour, name == selected):
-                painter.setPen(pen)
-                ring = QRectF(x - radius, y - radius, 2 * radius, 2 * radius)
-                (painter.drawRect if name in state.locked else painter.drawEllipse)(ring)
-            paint_text(painter, x + radius + 2, y - 3, name, colour)
-        if u == u:
+    """Rings. On the overlay, a moving point that misses its ring is a cross tied to it."""
+    rings, *rest = places.values()
+    pairs, ratio = marks.landmarks, painter.device().devicePixelRatio()  # type: ignore[union-attr]
+    crosses = rest[0] if rest else np.full_like(rings, np.nan)
+    apart = ~(np.linalg.norm(crosses - rings, axis=1) < 0.5)
+    for row, (name, (x, y), (u, v)) in enumerate(zip(pairs.ids, rings.tolist(), crosses.tolist())):
+        colour = COLOURS["suspicious" if name in suspicious else pairs.roles[row]]
+        if not math.isnan(x):
+            ring = _ring(name, colour, name == selected, name in state.locked, ratio)
+            painter.drawPixmap(QPointF(x - _MIDDLE, y - _MIDDLE), ring)
+        if not math.isnan(u) and apart[row]:
             lines = [QLineF(u - 4, v, u + 4, v), QLineF(u, v - 4, u, v + 4)]
-            painter.setPen(QPen(colour, 1))
-            painter.drawLines(lines + [QLineF(x, y, u, v)] * (x == x))
+            painter.setPen(QPen(QColor(colour), 1.5))
+            painter.drawLines(lines if math.isnan(x) else [*lines, QLineF(x, y, u, v)])
+
+
+@lru_cache(maxsize=2048)
+def _ring(name: str, colour: str, is_selected: bool, is_locked: bool, ratio: float) -> QPixmap:
+    """Drawn once, as fifty smooth rings with their names take longer than the warp does."""
+    font, radius = QFont(), RADIUS + 2 * is_selected
+    font.setPointSize(8)
+    name = QFontMetrics(font).elidedText(name, Qt.TextElideMode.ElideRight, 80)
+    width = 2 * _MIDDLE + QFontMetrics(font).horizontalAdvance(name)
+    pixmap = QPixmap(math.ceil(width * ratio), math.ceil(2 * _MIDDLE * ratio))
+    pixmap.setDevicePixelRatio(ratio)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    box = QRectF(_MIDDLE - radius, _MIDDLE - radius, 2 * radius, 2 * radius)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setFont(font)
+        for ink, thickness in ((QColor(0, 0, 0, 170), 3.4), (QColor(colour), 2)):
+            painter.setPen(QPen(ink, thickness + is_selected))
+            (painter.drawRect if is_locked else painter.drawEllipse)(box)
+        paint_text(painter, _MIDDLE + radius + 3, _MIDDLE - 3, name, QColor(colour))
+    return pixmap
 
 
 def paint_ghosts(painter: QPainter, places: np.ndarray, radius: float) -> None:
@@ -119,14 +140,12 @@ def paint_text(painter: QPainter, x: float, y: float, text: str, colour: QColor)
     painter.drawText(QPointF(x, y), text)
 
 
-def _outlined(colour: QColor, is_bold: bool) -> tuple[QPen, QPen]:
-    return QPen(QColor(0, 0, 0, 170), 3.4 + is_bold), QPen(colour, 2 + is_bold)
-
-
-def _paint_pixels(painter: QPainter, plane: Plane, own: Plane, pixels: np.ndarray) -> None:
+def _paint_pixels(
+    painter: QPainter, plane: Plane, own: Plane, pixels: np.ndarray, *, is_opaque: bool
+) -> None:
     rows, columns = own.shape
     corners = own.to_world(np.array([[0, 0], own.shape]) - 0.5)
     (left, top), (right, bottom) = on_screen(plane, corners).round(3).tolist()
-    raw = pixels.tobytes()  # which the QImage refers to, and does not keep alive
-    image = QImage(raw, columns, rows, 4 * columns, QImage.Format.Format_RGBA8888)
+    kind = QImage.Format.Format_RGBX8888 if is_opaque else QImage.Format.Format_RGBA8888
+    image = QImage(pixels.data, columns, rows, 4 * columns, kind)  # type: ignore[call-overload]
     painter.drawImage(QRectF(left, top, right - left, bottom - top), image)

@@ -56,8 +56,7 @@ class Pane(QWidget):
         state, is_overlay = work.workspace.state, surface == "overlay"
         plane = self.plane(self.bench.density if is_overlay else self.devicePixelRatio())
         asked = (plane.key, work.contrast, *(state.transform, state.landmarks, look) * is_overlay)
-        if not is_overlay or asked == self._asked or plane.key not in self._asked:
-            self.update()
+        self.update()
         if asked == self._asked:
             return
         self._asked = asked

@@ -22,7 +22,7 @@ class Course(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.scores: Sequence[tuple[int, float, float]] = ()
+        self.scores: Sequence[tuple[int, float]] = ()
         self.errors: list[tuple[float, float]] = []
         self.setMinimumSize(70, 44)
         describe(self, "The last run or drag. Scores compare only within one level of one stage.")
@@ -33,12 +33,15 @@ class Course(QWidget):
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.fillRect(self.rect(), QColor(128, 128, 128, 30))
-            for _, steps in groupby(list(self.scores), key=lambda step: step[0]):
-                _, along, score = np.nan_to_num(list(steps)).T
-                _curve(painter, box, along, (score - score.min()) / (np.ptp(score) or 1), _SCORE)
+            scores = [(step, *own) for step, own in enumerate(list(self.scores), 1)]
+            end = len(scores) or max(1, len(self.errors) - 1)
+            for _, steps in groupby(scores, key=lambda step: step[1]):
+                along, _, score = np.nan_to_num(list(steps)).T
+                height = (score - score.min()) / (np.ptp(score) or 1)
+                _curve(painter, box, along / end, height, _SCORE)
             if self.errors:
                 along, error = np.transpose(self.errors)
-                _curve(painter, box, along / max(1, along.max()), error / (error.max() or 1), _TRE)
+                _curve(painter, box, along / end, error / (error.max() or 1), _TRE)
             for text, colour, side in (
                 ("score" * bool(self.scores), _SCORE, _Align.AlignLeft),
                 ("TRE" * bool(self.errors), _TRE, _Align.AlignRight),

@@ -33,7 +33,7 @@ class CheckSection(Section):
         self.blend.offer([*((name, name) for name in BLENDS), ("Original layers", None)], None)
         self.mix = QSlider(Qt.Orientation.Horizontal)
         self.mix.setRange(0, 100)
-        self.mix.setFixedWidth(70)
+        self.mix.setFixedWidth(60)
         self.mix.valueChanged.connect(lambda value: bench.restyle(mix=value / 100))
         self.extra = Combo("Show what the transform does at each place.", self._set_extra)
         self.extra.offer(_EXTRAS.items(), "none")

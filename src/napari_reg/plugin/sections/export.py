@@ -93,19 +93,17 @@ class ExportSection(Section):
         allow(self.open_work, obstacle if work else "")
 
     def _ask_for_folder(self, what: str, write: Callable[[Work, Path], None]) -> None:
-        if work := self.bench.work:
-            moving = work.workspace.pair.moving
-            beside = (
-                moving.path.with_name(f"{moving.path.name.partition('.')[0]}-{what}")
-                if moving.path
-                else what
-            )
-            ask_to_save(
-                self,
-                "Name the folder to save in",
-                str(beside),
-                lambda folder: self.bench.attempt(lambda work: write(work, folder)),
-            )
+        if not (work := self.bench.work):
+            return
+        path = work.workspace.pair.moving.path
+        suggestion = path.with_name(f"{path.name.partition('.')[0]}-{what}") if path else Path(what)
+        if what == "work" and work.folder:
+            suggestion = work.folder / INDEX
+
+        def attempt(folder: Path) -> None:
+            self.bench.attempt(lambda work: write(work, folder))
+
+        ask_to_save(self, "Name the folder to save in", str(suggestion), attempt)
 
     def _save_result(self, work: Work, folder: Path) -> None:
         state, pair = work.workspace.state, work.workspace.pair

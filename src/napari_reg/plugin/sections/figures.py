@@ -6,8 +6,11 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_reg.plugin.bench import Bench
+from napari_reg.plugin.judge import Judge
 from napari_reg.plugin.sections.charts import Course
 from napari_reg.plugin.widgets import Text, column, figure, row
+from napari_reg.quality import Verdict
+from napari_reg.transforms import Transform
 from napari_reg.workspace import State
 from napari_reg.workspace.measures import Measures
 
@@ -39,8 +42,11 @@ class Figures(QWidget):
         figures = row(self.table, self.course)
         figures.setStretch(1, 1)
         column(self, self.verdict, figures, self.notes)
-        self._was_settled = True
+        self._plotted: tuple[object, object] = None, None
+        self._last: Transform | None = None
         bench.settled.connect(self._show_verdict)
+        self.judge = Judge(bench)
+        self.judge.judged.connect(self._show_verdict)
         bench.measured.connect(self._show_measures)
         bench.progressed.connect(self.course.update)
         self._show_measures()
@@ -52,16 +58,20 @@ class Figures(QWidget):
             text = "Registering…"
         elif work:
             state = work.workspace.state
-            status, text = _judgement(state)
+            status, text = _judgement(state, self.judge.verdict_on(state))
             if (
                 measures
                 and measures.state is state
                 and measures.is_worse
                 and not self.bench.compared
             ):
+                text = f"Worse than before, by the landmarks. {text * (status != 'ok')}"
                 status = "failed" if status == "failed" else "doubtful"
-                text = f"Worse than before, by the landmarks. {text.removeprefix('OK. ')}"
         if text != self.verdict.text():
+            is_waiting = text.endswith("…")  # the dock should not jump meanwhile
+            self.verdict.setMinimumHeight(
+                self.verdict.height() * (is_waiting and self.verdict.isVisible())
+            )
             self.verdict.setStyleSheet(
                 f"background: {_COLOURS[status]}; color: white; border-radius: 3px; padding: 3px;"
             )
@@ -81,41 +91,28 @@ class Figures(QWidget):
                     self.cells[when, name].setText(figure(summary[name]))
 
     def _extend_course(self, measures: Measures | None) -> None:
-        """Follow a run by its progress and a drag step by step; each starts the plot afresh."""
-        course, workspace = self.course, self.bench.work and self.bench.work.workspace
-        if not workspace or not measures:
-            course.scores, course.errors = (), []
-        elif workspace.scores and workspace.scores is not course.scores and self._is_run(measures):
-            course.scores = workspace.scores
-            course.errors = [(0.0, measures.before["mean"])] if measures.before else []
-        elif not workspace.is_settled and self._was_settled and not workspace.run:
-            course.scores, course.errors = (), []
-        if workspace and measures and measures.tre:
-            if course.scores and self._is_run(measures):
-                course.errors.append((course.scores[-1][1], measures.tre["mean"]))
-            elif not course.scores and not (workspace.is_settled and self._was_settled):
-                course.errors.append((len(course.errors), measures.tre["mean"]))
-        self._was_settled = not workspace or workspace.is_settled
-        course.setVisible(bool(course.scores or course.errors))
+        """Plot the run that made the alignment, or else the TRE over the edits since."""
+        course, work = self.course, self.bench.work
+        state = measures and measures.state
+        request = state.outcome.request if state and state.outcome and not state.fitted else None
+        if (work, request) != self._plotted:
+            self._plotted, self._last = (work, request), None
+            course.scores = work.workspace.scores.get(request, ()) if work and request else ()
+            start = measures and measures.before
+            course.errors = [(0.0, start["mean"])] if start and course.scores else []
+        if measures and measures.tre and measures.state.transform is not self._last:
+            self._last = measures.state.transform
+            along = len(course.scores or course.errors)
+            course.errors.append((along, measures.tre["mean"]))
+        course.setVisible(bool(course.scores) or len(course.errors) > 1)
         course.update()
 
-    def _is_run(self, measures: Measures) -> bool:
-        """Whether `measures` are of where the latest run has got to."""
-        assert self.bench.work
-        workspace, state = self.bench.work.workspace, measures.state
-        is_newest = workspace.run or state is workspace.history.states[-1]
-        return bool(is_newest and state.outcome and state.outcome.transform is state.transform)
 
-
-def _judgement(state: State) -> tuple[str, str]:
-    if state.verdict:
-        return state.verdict.status, f"{_WORDS[state.verdict.status]}. {state.verdict.reason}"
-    if state.fitted:
-        what = "Corrected" if state.fitted == "local" else "Aligned"
-        return "", f"{what} by hand. Judge it by the TRE and the overlay."
-    if state.outcome:
-        return "", "Not judged: this is not the end of a run on these images."
-    return "", "Not aligned yet."
+def _judgement(state: State, verdict: Verdict | None) -> tuple[str, str]:
+    how = "" if state.verdict else "by hand" if state.fitted else "not a finished run"
+    if verdict:
+        return verdict.status, f"{_WORDS[verdict.status]}{how and f' ({how})'}. {verdict.reason}"
+    return "", "Checking…" if state.is_aligned else "Not aligned yet."
 
 
 def _notes(measures: Measures) -> str:

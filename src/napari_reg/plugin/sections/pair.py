@@ -76,7 +76,7 @@ class PairSection(Section):
         self.samples.setVisible(not pairing.chosen)
         unknown = [s for s in SIDES if work and work.taken[s].image.grid.unit == "px"]
         self.note.say(
-            f"The {' and '.join(unknown)} pixel size is unknown: type it in, or it is searched for."
+            f"No pixel size for {' and '.join(unknown)}: type it in, or the scale is searched for."
             if unknown
             else ""
         )

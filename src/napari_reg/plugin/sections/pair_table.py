@@ -99,7 +99,7 @@ class _Pairs(QAbstractTableModel):
     def _value(self, measures: Measures, row: int, column: int) -> Any:
         pairs, kind = measures.state.landmarks, measures.kinds[row]
         if column == NOTE:
-            note = {"check": "", "": "unfinished"}.get(kind, kind)
+            note = {"check": "", "": "unfinished", "left out": "if left out"}.get(kind, kind)
             is_locked = pairs.ids[row] in measures.state.locked
             return "suspect" if measures.suspicious[row] else "locked" if is_locked else note
         return (pairs.ids, pairs.roles, measures.errors_before, measures.errors)[column][row]

@@ -57,11 +57,14 @@ class RegisterSection(Section):
         stages = tuple(form.stage for form in self.forms if form.included.isChecked())
         if self.forms and not stages:
             raise InputError("Every stage is unticked; tick at least one under Stages.")
-        self.pairing.read_masks(work)
+        recipe = stages if stages != self._stages else self.preset.value
         onward = self.onward.isChecked() and work.workspace.state.is_aligned
-        work.workspace.register(
-            stages if stages != self._stages else self.preset.value, onward=onward
-        )
+        start = self.bench.doing(lambda work: work.workspace.register(recipe, onward=onward))
+        if self.pairing.masks:
+            self.bench.chores.submit(partial(self.pairing.read_masks, work), start)
+        else:
+            work.workspace.masks = None, None
+            start()
         if self.bench.view == "layers":
             self.bench.show("overlay")
 

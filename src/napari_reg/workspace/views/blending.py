@@ -20,8 +20,9 @@ def blend(fixed: Picture, moving: Picture, mix: float) -> Tensor:
         return torch.lerp(fixed.colour, moving.colour, mix)
     top, under, share = (fixed, moving, 1 - mix) if len(fixed.colour) == 1 else (moving, fixed, mix)
     ink = under.colour.new_tensor([0.0, 0.85, 0.4])[:, None, None]
-    strength = 3 if len(under.colour) == 3 else 2
-    cover = (top.signal * (strength * share)).clamp_(max=1)
+    if len(under.colour) == 1:  # dimmed, as green on light grey is hard to read
+        return (under.colour * (1 - share) + ink * top.signal * (1.6 * share)).clamp_(max=1)
+    cover = (top.signal * (3 * share)).clamp_(max=1)
     return torch.lerp(under.colour if share <= 0.5 else under.colour * (2 - 2 * share), ink, cover)
 
 

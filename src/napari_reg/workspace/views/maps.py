@@ -77,8 +77,12 @@ class Deformation:
         return np.linalg.det(self.transform.jacobian(points)) / unchanged
 
     def jacobian(self, plane: Plane) -> Map:
-        ratios = self.size_ratio(self._probes)
-        spread = np.percentile(np.abs(np.log(ratios.clip(1e-3))), 95)
+        knots = self._knots(plane)
+        ratios = self.size_ratio(knots.points())
+        seen = np.append(
+            ratios[has_data(self.pair.fixed, knots.points())], self.size_ratio(self._probes)
+        )
+        spread = np.percentile(np.abs(np.log(seen.clip(1e-3))), 99)
         top = next((top for top in (1.1, 1.25, 1.5, 2.0) if np.log(top) >= spread), 4.0)
         size = "Area" if self.pair.ndim == 2 else "Volume"
         relative = "" if self.pair.is_calibrated else ", overall scale removed"
@@ -90,8 +94,7 @@ class Deformation:
             f"{top:g}: moving larger",
             marks_folds=True,
         )
-        knots = self._knots(plane)
-        return self._map(knots, self.size_ratio(knots.points()), legend)
+        return self._map(knots, ratios, legend)
 
     def magnitude(self, plane: Plane) -> Map:
         top = float(f"{self._largest():.2g}")
@@ -114,7 +117,7 @@ class Deformation:
 
     def arrows(self, plane: Plane) -> np.ndarray:
         """Return the segments of arrows, true to scale, from where tissue was to where it is."""
-        tips = self._square(plane, 22).points()
+        tips = self._square(plane, 14).points()
         tips = tips[has_data(self.pair.fixed, tips)]
         if not len(tips):
             return np.empty((0, 2, self.pair.ndim))

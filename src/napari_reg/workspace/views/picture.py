@@ -20,17 +20,22 @@ _KEPT = 4
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """`colour` is (1 or 3, rows, columns) from 0 to 1, and 0 where there is no data."""
+    """`colour` is (1 or 3, rows, columns) from 0 to 1, and 0 where there is no data.
+
+    `glass` is the brightness of the empty slide in a bright-field image, and None in any other.
+    """
 
     colour: Tensor
     inside: Tensor
-    is_bright_field: bool
+    glass: float | None
 
     @cached_property
     def signal(self) -> Tensor:
         """How much tissue there is, (rows, columns): bright on black whatever the instrument."""
         grey = self.colour.mean(dim=0) if len(self.colour) > 1 else self.colour[0]
-        return ((1 - grey) * 1.4).clamp_(max=1) * self.inside if self.is_bright_field else grey
+        if self.glass is None:
+            return grey
+        return (1.6 - grey * (1.6 / self.glass)).clamp_(0, 1) * self.inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,11 @@ class Source:
     def natural_limits(self) -> tuple[float, float]:
         return contrast_limits(self.image)
 
+    @cached_property
+    def _glass(self) -> float | None:
+        grey = self.image.preview[..., :3].mean(axis=-1)
+        return float(np.nanpercentile(grey, 98)) if self.image.is_bright_field else None
+
     def still(self, plane: Plane) -> Picture:
         """Return the image where it is, on a plane in its own world."""
         key = plane.key, self.limits
@@ -65,12 +75,14 @@ class Source:
             self._still = recent | {key: self._draw(plane, plane.knots(np.inf).points())}
         return self._still[key]
 
-    def warped(self, plane: Plane, transform: Transform) -> Picture:
-        """Return the image seen through `transform`, on a plane in the fixed world."""
-        # The transform is smooth between knots, so it is interpolated instead of evaluated.
-        gap = transform.detail / plane.spacing.max() / 2
-        gap = gap if np.isinf(gap) else np.clip(gap, np.sqrt(np.prod(plane.shape) / 20_000), 8)
-        return self._draw(plane, transform(plane.knots(max(gap, 1)).points()))
+    def warped(self, plane: Plane, transform: Transform, knots: int) -> Picture:
+        """Return the image seen through `transform`, on a plane in the fixed world.
+
+        The transform is evaluated at about `knots` places at most, and interpolated between them.
+        """
+        needed = transform.detail / plane.spacing.max() / 2
+        gap = max(1, needed, np.sqrt(np.prod(plane.shape) / knots))
+        return self._draw(plane, transform(plane.knots(gap).points()))
 
     def _draw(self, plane: Plane, world: np.ndarray) -> Picture:
         image, world = self.image, np.nan_to_num(world)
@@ -78,7 +90,7 @@ class Source:
         pixel = float((across / np.maximum(np.array(plane.shape) - 1, 1)).max())
         level = image.level_for(pixel)
         index = level.grid.world_to_index(world)
-        block = self._block(level, index.reshape(-1, image.ndim), pixel)
+        block = self._block(level, np.moveaxis(index, -1, 0).reshape(image.ndim, -1).copy(), pixel)
 
         size = np.array(block.values.shape[1:])
 
@@ -94,15 +106,16 @@ class Source:
         mask = torch.from_numpy(inside.astype(np.float32))
         low, high = self.limits or self.natural_limits
         colour = sampling.sample_cube(block.values, cube).sub_(low).mul_(1 / (high - low))
-        return Picture(colour.clamp_(0, 1).mul_(mask), mask, image.is_bright_field)
+        glass = self._glass and float(np.clip((self._glass - low) / (high - low), 0.05, 1))
+        return Picture(colour.clamp_(0, 1).mul_(mask), mask, glass)
 
     def _block(self, level: Image, index: np.ndarray, pixel: float) -> _Block:
         shape = np.array(level.grid.shape)
         whole = level.ndim == 3 and level.grid.size <= _WHOLE and isinstance(level.data, np.ndarray)
         coarser = np.maximum(0 if whole else pixel / level.grid.spacing, np.ones(level.ndim))
         stride = 2 ** np.floor(np.log2(coarser) + 0.01).astype(int)
-        low = (np.floor(index.min(axis=0)) - stride).clip(0, shape - 1).astype(int)
-        high = (np.ceil(index.max(axis=0)) + stride + 1).clip(1, shape).astype(int)
+        low = (np.floor(index.min(axis=1)) - stride).clip(0, shape - 1).astype(int)
+        high = (np.ceil(index.max(axis=1)) + stride + 1).clip(1, shape).astype(int)
         for block in self._blocks:
             covers = (block.low <= low).all() and (block.high >= high).all()
             if covers and block.level == level.grid.shape and (block.stride == stride).all():

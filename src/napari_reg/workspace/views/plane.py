@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,11 @@ class Plane:
 
     def to_pixels(self, world: np.ndarray) -> np.ndarray:
         """Return the row and column over which each point lies."""
-        return (world - self.origin) @ np.linalg.pinv(self.steps)
+        return (world - self.origin) @ self._inverse_steps
+
+    @cached_property
+    def _inverse_steps(self) -> np.ndarray:
+        return np.linalg.solve(self.steps @ self.steps.T, self.steps).T
 
     def depth(self, world: np.ndarray) -> np.ndarray:
         """Return each point's distance from the plane."""

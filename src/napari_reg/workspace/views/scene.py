@@ -43,12 +43,16 @@ BLENDS = {
 
 @dataclass(frozen=True)
 class Look:
-    """How the overlay is drawn. `against` shows another alignment in the fixed image's stead."""
+    """How the overlay is drawn.
+
+    `against` shows another alignment in the fixed image's stead. A draft is for a moving picture.
+    """
 
     blend: str = "Two colours"
     mix: float = 0.5
     extra: Extra = "none"
     against: Transform | None = None
+    is_draft: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +77,14 @@ class Painter:
         if surface != "overlay":
             return Scene(plane, blending.to_pixels(self.sources[surface].still(plane).colour))
         fixed, moving = self.sources["fixed"], self.sources["moving"]
-        under = moving.warped(plane, look.against) if look.against else fixed.still(plane)
+        knots = 3_000 if look.is_draft else 20_000
+        under = moving.warped(plane, look.against, knots) if look.against else fixed.still(plane)
         if look.extra in ("jacobian", "magnitude"):
             colour = under.signal[None]  # other colours would be read as the map's
         else:
-            colour = BLENDS[look.blend].combine(under, moving.warped(plane, transform), look.mix)
-        pixels = blending.to_pixels(colour)
+            over = moving.warped(plane, transform, knots)
+            colour = BLENDS[look.blend].combine(under, over, look.mix)
+        pixels = blending.to_pixels(colour * 0.6 if look.extra in ("grid", "arrows") else colour)
         if look.extra == "none":
             return Scene(plane, pixels, transform)
         drawn = getattr(Deformation(self.pair, transform, look.against), look.extra)(plane)

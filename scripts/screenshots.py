@@ -1,0 +1,111 @@
+"""Make the pictures in docs/images from the built-in samples, in a real window.
+
+xvfb-run -a -s "-screen 0 1366x768x24" python scripts/screenshots.py
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+import napari
+import numpy as np
+import PIL.Image
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QWidget
+
+from napari_reg.plugin.launch import open_dock
+from napari_reg.samples import SAMPLES
+from napari_reg.workspace import edits
+
+FOLDER = Path(__file__).parents[1] / "docs" / "images"
+
+
+class Studio:
+    def __init__(self, sample: str, theme: str) -> None:
+        self.viewer = napari.Viewer(title="napari-reg")
+        self.viewer.theme = theme
+        self.viewer.window.resize(1366, 730)
+        self.dock = open_dock(self.viewer)
+        self.dock.pair.sample_buttons[sample].click()
+        self.wait()
+        self.work, self.sample = self.dock.bench.work, SAMPLES[sample]()
+
+    def wait(self) -> None:
+        for _ in range(3):
+            QTest.qWait(30)
+            while not self.dock.is_idle:
+                QTest.qWait(30)
+
+    def shoot(self, name: str, *, scroll_to: QWidget | None = None) -> None:
+        self.wait()
+        if scroll_to:
+            self.dock.scroll_area.ensureWidgetVisible(scroll_to)
+        self.viewer.status, self.viewer.help = "", ""
+        path = FOLDER / f"{name}.png"
+        self.dock.window().grab().save(str(path))
+        # A palette keeps the repository small.
+        PIL.Image.open(path).convert("RGB").quantize(
+            method=PIL.Image.Quantize.MAXCOVERAGE, kmeans=4
+        ).save(path, optimize=True)
+
+    def close(self) -> None:
+        self.dock.keeper.forget(self.work)
+        self.dock.shut_down()
+        self.viewer.close()
+
+
+def collagen() -> None:
+    studio = Studio("shg-bf", "dark")
+    dock, work, sample = studio.dock, studio.work, studio.sample
+    studio.shoot("shg-before")
+    dock.registering.go.click()
+    studio.shoot("dock")
+
+    dock.check.blend.setCurrentText("Checkerboard")
+    studio.viewer.scene.camera.zoom *= 2
+    dock.registering.fold.click()
+    studio.shoot("shg-checkerboard")
+    dock.registering.fold.click()
+    dock.check.blend.setCurrentText("Blend")
+
+    work.workspace.go_to(0)
+    work.workspace.commit(edits.delete(work.workspace.state, sample.landmarks.ids))
+    dock.bench.show("side by side")
+    slips = np.random.default_rng(0).normal(0, 1, (3, 2))
+    for row, slip in zip((1, 2, 4), slips):
+        work.placer.click("fixed", sample.landmarks.fixed[row])
+        work.placer.click("moving", sample.landmarks.moving[row] + slip)
+    work.placer.click("fixed", sample.landmarks.fixed[7])
+    studio.shoot("shg-landmarks")
+    studio.close()
+
+
+def neurosurgery() -> None:
+    studio = Studio("mri-us", "light")
+    dock, work = studio.dock, studio.work
+    dock.bench.show("side by side")
+    dock.bench.visit("1")
+    studio.shoot("us-before")
+    dock.registering.go.click()
+    studio.shoot("us-after")
+
+    point = work.workspace.state.landmarks.fixed[0]
+    work.placer.grab_image(point + 2 * work.navigator.viewpoints["fixed"].axes[2])
+    work.placer.drag(point + 4 * work.navigator.viewpoints["fixed"].axes[2])
+    work.placer.release()
+    dock.bench.show("overlay")
+    dock.check.extra.setCurrentText("Jacobian")
+    studio.shoot("us-jacobian")
+    dock.check.extra.setCurrentText("Arrows")
+    dock.check.fold.click()
+    studio.shoot("us-history", scroll_to=dock.check.compare)
+    studio.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as state:
+        os.environ["NAPARI_REG_STATE"] = state
+        collagen()
+        neurosurgery()
