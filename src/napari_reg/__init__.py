@@ -7,18 +7,18 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `--help` and napari's plugin discovery stay instant.
 _PUBLIC = {
-    "errors": ["InputError", "LandmarkError", "RegistrationError"],
-    "geometry": ["Grid", "Image", "Landmarks", "Pair"],
-    "io": ["read_image", "read_landmarks", "read_points", "read_transform"]
-    + ["write_image", "write_landmarks"],
-    "presets": ["PRESETS"],
-    "registration": ["register", "register_steps"],
-    "result": ["Result", "load_result"],
-    "stages": ["Progress", "Stage"],
-    "transforms": ["Affine", "Chain", "DisplacementField", "ThinPlateSpline", "Transform"]
-    + ["VelocityField", "resample"],
+    "errors": "InputError LandmarkError RegistrationError",
+    "geometry": "Grid Image Landmarks Pair",
+    "io": "read_image read_landmarks read_points read_transform "
+    "write_image write_landmarks write_transform",
+    "presets": "PRESETS",
+    "registration": "register register_steps",
+    "result": "Result load_result",
+    "stages": "Progress Stage",
+    "synthesis": "synthesise",
+    "transforms": "Affine Chain DisplacementField ThinPlateSpline Transform VelocityField resample",
 }
-_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
 __all__ = sorted(_HOMES)
 
 

@@ -139,7 +139,7 @@ def _run(
 
 
 def _rank(result: Result) -> tuple[bool, bool]:
-    """A later plan wins only by a better verdict or a clear pose, never by a slightly higher score."""
+    """A later plan wins only by a better verdict or a clear pose, not by a higher score."""
     return result.status == "ok", result.evidence.stands_out
 
 

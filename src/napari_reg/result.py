@@ -62,6 +62,12 @@ class Result:
         """Return the moving size over the fixed size at each place; at or below 0 is a fold."""
         return jacobian_map(self.transform, self.fixed_grid)
 
+    def support(self) -> Image:
+        """Return where the images bear the result out (1), contradict it (-1) or cannot tell (0)."""
+        if self.evidence.support is None:
+            raise InputError("A loaded result has no support map; register the pair again.")
+        return self.evidence.support.map(self.fixed_grid)
+
     def save(self, folder: str | Path, *, inputs: Iterable[str | Path] = ()) -> Path:
         """Write the report, transforms, warped image and overlay picture: all of them, or none.
 

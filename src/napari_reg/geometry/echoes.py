@@ -18,5 +18,10 @@ def echo_sources(scan: Level) -> Level:
     sheets = (scan.values - scan.smooth(scan.values, 1.5 * spacing.min())).abs().sqrt()
     weight = scan.weight
     if weight is not None:  # the rim of a mask is no interface
-        weight = weight * (filters.box_mean(weight, 1, ndim) > 0.97)
+        weight = weight * (filters.box_mean(weight, 1, ndim) > 0.9)
     return Level(torch.cat([scan.values, interfaces, sheets]), scan.grid, weight)
+
+
+def echoes(ultrasound: Level) -> Level:
+    """Return the echoes compressed, so that the few brightest do not decide everything."""
+    return ultrasound.with_values(ultrasound.values.sqrt())

@@ -27,7 +27,7 @@ class Preparation:
 
     "linear" only rescales them. "density" gives one channel that grows with the amount of tissue:
     optical density in bright-field, the square root of the signal otherwise. "stains" is the same
-    per channel. "echo" is "linear" here; a Scene then compares ultrasound with a scan's echo sources.
+    per channel. "echo" is "linear" here, since what makes echoes depends on the resolution.
     `ignore_padding` masks the pixels that have the padding's value.
     """
 

@@ -10,11 +10,11 @@ import numpy as np
 from napari_reg.deferred import torch
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Landmarks, Pair, matrices, sampling
-from napari_reg.geometry.echoes import echo_sources
+from napari_reg.geometry.echoes import echo_sources, echoes
 from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Preparation
 from napari_reg.optimisation.poses import Leash
-from napari_reg.similarity.structure import structure
+from napari_reg.similarity.structure import separate_structures, structure
 from napari_reg.transforms import Affine, Transform
 
 
@@ -64,7 +64,7 @@ class Scene:
         return replace(pairs, moving=moving, moving_unit=pairs.fixed_unit)
 
     def leash(self, slack: float) -> Leash | None:
-        """Return a test of which corrections add at most `slack` (world) to the landmarks' error."""
+        """Return a test of which corrections add at most `slack` to the landmarks' mean error."""
         if not self.landmarks:
             return None
         fixed, moving = self.landmarks.fixed, self.landmarks.moving
@@ -109,12 +109,14 @@ class Scene:
             return fixed, moving
         # The ultrasound is the one that covers less.
         if self.overlap[0] >= self.overlap[1]:
-            return fixed.with_values(fixed.values.sqrt()), echo_sources(moving)
-        return echo_sources(fixed), moving.with_values(moving.values.sqrt())
+            return echoes(fixed), echo_sources(moving)
+        return echo_sources(fixed), echoes(moving)
 
     def structures(self, spacing: float, reach: float = 8) -> tuple[Level, Level]:
         fixed, moving = self.levels(spacing, reach)
-        return structure(fixed, spacing), structure(moving, spacing)
+        if self.preparation.contrast != "echo":
+            return structure(fixed, spacing), structure(moving, spacing)
+        return separate_structures(fixed, spacing), separate_structures(moving, spacing)
 
     def spacing_for(self, pixels: float) -> float:
         """Return the spacing at which the part of the fixed image in play has about `pixels`."""

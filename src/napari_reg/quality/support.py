@@ -23,6 +23,8 @@ _TOLERANCE = 1.25
 _APART = 2.5
 # How many times better than any other answer a shift must score to count.
 _CLEAR = 2.0
+# In standard errors. The best of all poses of unrelated images reaches about 4 in 2D and 8 in 3D.
+_SIGNIFICANT = {2: 7.0, 3: 9.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +51,17 @@ class Support:
         return float((self.offsets > self.tolerance).sum() / max(len(self.offsets), 1))
 
     def map(self, grid: Grid) -> Image:
-        """Return, over the fixed `grid`, 1 where borne out, -1 where off, and 0 with no evidence."""
+        """Return over the fixed `grid`: 1 where borne out, -1 where off, 0 with no evidence."""
         lattice = grid.coarsened(max(self.region / 3, grid.spacing_for(100_000)))
         votes = np.sign(self.tolerance - self.offsets)
         values = self._spread(np.nan_to_num(votes), lattice.points().reshape(-1, grid.ndim))
         return Image(values.reshape(lattice.shape).astype(np.float32), lattice, name="Support")
 
     def next_landmark(self, landmarks: Landmarks | None = None) -> np.ndarray | None:
-        """Return the fixed point where a landmark would help most: on structure that is off or
-        unsupported, and far from the pairs being fitted. None if all is borne out."""
+        """Return the fixed point where a landmark would help most, or None if all is borne out.
+
+        It is on structure that is off or unsupported, and away from the pairs being fitted.
+        """
         need = np.where(np.isnan(self.offsets), 1, 2) * ~(self.offsets <= self.tolerance)
         if not need.any():
             return None
@@ -79,7 +83,7 @@ class Support:
 
 
 def measure_support(pair: Pair, transform: Transform) -> Support:
-    """Slide blocks of the fixed image over the warped moving one, and pool their votes by region."""
+    """Slide blocks of the fixed image over the warped moving one; pool their votes by region."""
     scene, ndim = Scene(pair, transform, preparation_for(pair)), pair.ndim
     spacing = _spacing(scene)
     radius, reach = _RADIUS[ndim], _REACH[ndim]
@@ -127,11 +131,10 @@ def _joint_offsets(blocks: BlockScores) -> np.ndarray:
     likeliest = objective.evaluate(shifted)[0].topk(3).indices.numpy(force=True)
     model = "affine" if ndim == 2 else "rigid"
     poses, scores = summit(climb_poses(objective, shifted[likeliest], model, 10, 0.05))
-    pose = poses[scores.argmax()]
-    rival = objective.evaluate(shifted[np.linalg.norm(steps, axis=1) > _APART] @ pose)[0].max()
-    lengths = np.linalg.norm(matrices.apply(pose, blocks.points) - blocks.points, axis=1)
-    DBG.append(scores.max() / max(float(rival), 1e-9))
-    return lengths if scores.max() > _CLEAR * float(rival) + 1e-4 else np.full(len(lengths), np.nan)
-
-
-DBG = []
+    # Blocks that overlap are not independent witnesses.
+    witnesses = len(np.unique(blocks.centres // (2 * _RADIUS[ndim] + 1), axis=0))
+    chance = float(blocks.scores.std()) / np.sqrt(witnesses)
+    if scores.max() <= _SIGNIFICANT[ndim] * chance:
+        return np.full(len(blocks.centres), np.nan)
+    moved = matrices.apply(poses[scores.argmax()], blocks.points)
+    return np.linalg.norm(moved - blocks.points, axis=1)

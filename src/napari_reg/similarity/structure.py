@@ -27,6 +27,12 @@ def structure(level: Level, spacing: float) -> Level:
     return level.with_values(detail * (energy + typical + 1e-20).rsqrt())
 
 
+def separate_structures(level: Level, spacing: float) -> Level:
+    """Return each channel's own structure, for channels whose differences are only noise."""
+    parts = [structure(level.with_values(channel[None]), spacing) for channel in level.values]
+    return level.with_values(torch.cat([part.values for part in parts]))
+
+
 class StructureCorrelation(Similarity):
     """The share of the fixed structure that one linear mix of the moving channels explains."""
 

@@ -19,8 +19,8 @@ from napari_reg.transforms import Affine, LinearModel, Transform
 _RADIUS = 4
 _FINE_REACH = 4
 _APART = 4
-# Unrelated volumes reach about 1.3: blocks always find something.
-_CLEAR_MARGIN = 1.4
+# Unrelated volumes reach about 1.4.
+_CLEAR_MARGIN = 1.6
 
 
 class BlockMatch(ImageStage):
@@ -66,6 +66,8 @@ class BlockMatch(ImageStage):
             # Landmarks keep the pose near them. A rough starting transform does not.
             best = 0 if leash else int(scores.argmax())
             evidence = _evidence(scene, blocks, poses, scores, best)
+            if not wide:  # no rival was looked for
+                evidence = Evidence(matches=evidence.matches)
             scene = scene.after(poses[best])
             yield Progress(step, self.passes, float(scores[best]), scene.start, evidence)
 

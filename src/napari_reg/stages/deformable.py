@@ -19,6 +19,9 @@ from napari_reg.similarity.regularisers import REGULARISERS, Regulariser
 from napari_reg.stages.base import Progress, RefiningStage, setting
 from napari_reg.transforms import Transform
 
+# The share of the regions that an optional deformation must bring into line.
+_WORTHWHILE = 0.1
+
 
 class Deformable(RefiningStage):
     """Composes small smooth steps up the similarity, from coarse copies to fine ones."""
@@ -62,7 +65,7 @@ class Deformable(RefiningStage):
         scene = self.scene(pair, start)
         scene.require_overlap()
         before = measure_support(pair, start) if self.only_if_needed else None
-        if before and before.disagreeing < 0.1:
+        if before and before.agreeing > 1 - _WORTHWHILE:
             yield Progress(1, 1, before.agreeing, start, Evidence(support=before))
             return
         finest = scene.spacing_for(self.megapixels * 1e6)
@@ -90,8 +93,10 @@ class Deformable(RefiningStage):
             warps = [warp.unfolded() for warp in warps]
 
         transform = scene.corrected(warps[0].transform())
-        if before and measure_support(pair, transform).agreeing <= before.agreeing:
-            yield Progress(total, total, score, start)
+        if before and measure_support(pair, transform).agreeing < max(
+            0.5, before.agreeing + _WORTHWHILE
+        ):
+            yield Progress(total, total, score, start, Evidence(support=before))
         else:
             yield Progress(total, total, score, transform, Evidence(fitted_locally=True))
 

@@ -22,7 +22,7 @@ from napari_reg.transforms import LinearModel, Transform
 _SIZE = {2: 56, 3: 22}
 _SCALE_STEP = 1.12
 _CANDIDATES = 6
-# Wrong poses stay below about twice their runner-up's score. Well above this, the search ends early.
+# Wrong poses stay below twice their runner-up's score. Well above this, the search ends early.
 _CLEAR_MARGIN = 2.5
 
 
