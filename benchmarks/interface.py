@@ -93,6 +93,7 @@ class Tiled:
         self.ndim, self.size = 3, 3 * size**2
 
     def __getitem__(self, box: Any) -> np.ndarray:
+        box = box if isinstance(box, tuple) else (box, slice(None))
         rows, columns = (np.arange(self.shape[0])[along] % len(self.tile) for along in box[:2])
         return self.tile[rows][:, columns]
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import napari
 import numpy as np
-import PIL.Image
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QWidget
 
@@ -45,10 +44,6 @@ class Studio:
         self.viewer.status, self.viewer.help = "", ""
         path = FOLDER / f"{name}.png"
         self.dock.window().grab().save(str(path))
-        # A palette keeps the repository small.
-        PIL.Image.open(path).convert("RGB").quantize(
-            method=PIL.Image.Quantize.MAXCOVERAGE, kmeans=4
-        ).save(path, optimize=True)
 
     def close(self) -> None:
         self.dock.keeper.forget(self.work)

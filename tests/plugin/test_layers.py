@@ -58,6 +58,15 @@ def test_an_oblique_volume_faces_the_user_and_keeps_its_true_place(tmp_path, see
     assert min(superior[2], -posterior[1], -left[0]) > 0.3
 
 
+def test_label_files_open_as_labels_and_scans_as_images(tmp_path):
+    blocks = np.kron(np.arange(8.0).reshape(2, 2, 2), np.ones((5, 5, 5)))
+    kinds = {"tumour": (blocks, "labels"), "scan": ((noise(9, 9, 9) * 50).round(), "image")}
+    for name, (data, kind) in kinds.items():
+        nibabel.save(nibabel.Nifti1Image(data, np.eye(4)), tmp_path / f"{name}.nii")
+        ((pixels, _, found),) = reader.read(tmp_path / f"{name}.nii")
+        assert (found, set(np.unique(pixels))) == (kind, set(np.unique(data)))
+
+
 def test_a_layers_whole_placement_is_honoured():
     affine = matrices.homogeneous([[1, 0.2], [0, 1]], (3, 4))
     layer = Image(

@@ -86,7 +86,9 @@ def test_from_loading_to_inspecting_the_warp(user, sample, tmp_path):
 
     grid = sample.moving.grid
     tumour = np.linalg.norm(grid.points() - pairs.moving[0], axis=-1) < 6
-    user.add(nr.Image(tumour.astype(np.uint8) * 7, grid, is_label=True, name="tumour"))
+    path = nr.write_image(nr.Image(tumour.astype(np.uint8) * 7, grid), tmp_path / "tumour.nii")
+    viewer.open(path, plugin="napari-reg")
+    user.wait()
     user.unfold(dock.export)
     user.choose(dock.export.layer, "tumour")
     user.click(dock.export.apply)

@@ -75,6 +75,17 @@ def test_the_overlay_lies_on_the_fixed_layer_whatever_the_units(user, units):
     assert (ours & naparis).sum() > 0.9 * (ours | naparis).sum()
 
 
+def test_labels_can_be_chosen_as_the_pair_but_are_never_taken_for_it(user):
+    disc = np.hypot(*np.indices((80, 80)) - 40) < 20
+    for side in ("fixed", "moving"):
+        user.viewer.add_labels(disc.astype(int), name=side)
+    user.wait()
+    assert not user.dock.pairing.chosen
+    for side, combo in user.dock.pair.combos.items():
+        user.choose(combo, side)
+    assert tuple(user.viewer.layers["Overlay"].data[40, 40]) == (255,) * 4
+
+
 def test_a_picture_beside_a_volume_is_a_message(user):
     user.open_pair(nr.Image(picture((20, 20))), nr.Image(picture((20, 20, 20))))
     assert "choose two 2D images or two volumes" in user.message

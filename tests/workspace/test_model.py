@@ -123,12 +123,12 @@ def test_annotators_are_compared_even_if_their_fixed_points_differ(registered, s
 def test_folds_count_only_where_a_volume_has_data():
     data = np.zeros((20, 20, 20), np.uint8)
     data[:10] = 1
-    volume = nr.Image(data, spacing=1.0, unit="mm")
+    volume = nr.Image(data, affine=np.eye(4))
     pair, none = Workspace(volume, volume).pair, nr.Landmarks.empty(3)
     shares = []
     for depth in (3, 15):
         vectors = np.zeros((3, 20, 20, 20))
-        vectors[2, depth] = 2.5
+        vectors[0, depth] = 2.5
         field = nr.DisplacementField(volume.grid, vectors)
         state = State("", none, field, Outcome(field, Request("auto", none), none))
         shares.append(measure(state, pair).folded)

@@ -27,6 +27,7 @@ View = Literal["overlay", "layers", "side by side", "overlaid"]
 
 # A look at a run takes processor time from it, so the next waits for a multiple of that time.
 _LEAST_PAUSE, _PAUSE_PER_LOOK = 0.25, 10
+_DRAFT_PIXELS = 220_000
 
 
 class Work:
@@ -43,6 +44,8 @@ class Work:
     def follow_contrast(self) -> None:
         """Use a layer's contrast limits, unless they are simply its whole range."""
         for side, taken in self.taken.items():
+            if taken.image.is_label:
+                continue
             low, high = limits = taken.layer.contrast_limits
             is_set = list(limits) != list(taken.layer.contrast_limits_range) and high > low
             self.painter.sources[side].limits = (float(low), float(high)) if is_set else None
@@ -98,12 +101,6 @@ class Bench(QObject):
         return self.view in ("side by side", "overlaid")
 
     @property
-    def density(self) -> float:
-        """Pixels to draw per point of the screen: all that it has, unless speed matters more."""
-        screen = QGuiApplication.primaryScreen()
-        return screen.devicePixelRatio() if screen and self._is_still else 1.0
-
-    @property
     def look_now(self) -> Look:
         """The look, with a flicker's present phase as its mix, and as a draft while it moves."""
         mix = float(self._shows_moving) if self.look.blend == "Flicker" else self.look.mix
@@ -112,6 +109,13 @@ class Bench(QObject):
     @property
     def _is_still(self) -> bool:
         return not self.work or self.work.workspace.is_settled
+
+    def density(self, points: float) -> float:
+        """Return the pixels to draw per point of a view: all that the screen has, or a draft's."""
+        screen = QGuiApplication.primaryScreen()
+        if screen and self._is_still:
+            return screen.devicePixelRatio()
+        return min(1.0, (_DRAFT_PIXELS / points) ** 0.5)
 
     def await_drawing(self) -> None:
         """Give the pictures asked for a moment, so that the window is redrawn once, not twice."""

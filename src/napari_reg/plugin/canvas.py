@@ -181,7 +181,7 @@ class Canvas(QObject):
         centre = np.array(camera.center[-2:]) / factor
         half = np.array(viewer.canvas.size) / 2 * screen_pixel
         own = 1 / np.linalg.norm(grid.inverse_affine[:-1, axes], axis=0)
-        step = np.maximum(own, screen_pixel / self.bench.density)
+        step = np.maximum(own, screen_pixel / self.bench.density(np.prod(viewer.canvas.size)))
         first = grid.corners.min(axis=0)[axes] + step / 2
         count = np.round(np.ptp(grid.corners, axis=0)[axes] / step)
         low = np.floor((centre - half - first) / step).clip(0, None)
@@ -293,7 +293,7 @@ class Canvas(QObject):
         thickness = self.bench.work.workspace.pair.fixed.grid.spacing.max()
         near = window.plane.depth(world) <= thickness
         points = window.to_napari(world[near])[:, :: -1 if self._is_transposed() else 1]
-        made = {"face_color": "transparent", "border_width": 0.12, "opacity": 1.0}
+        made = {"face_color": "transparent", "border_width": 0.18, "opacity": 1.0}
         layer = self._put(LANDMARKS, Points, points, made)
         layer.editable = False
         if len(points):

@@ -100,6 +100,11 @@ class Dock(QWidget):
             guard_removals(self.bench.viewer, centre)
         return super().event(event)
 
+    def resizeEvent(self, event: Any) -> None:
+        # The table gets what the other controls leave when at their fullest, so that they stay put.
+        line = self.fontMetrics().height()
+        self.landmarks.table.setFixedHeight(max(5 * line, self.height() - 38 * line))
+
     def sizeHint(self) -> QSize:
         return QSize(self.minimumWidth(), 500)
 
@@ -123,7 +128,6 @@ class Dock(QWidget):
         layout = column(steps, self.pair, self.landmarks, self.registering, self.check, self.export)
         layout.setSpacing(7)
         layout.addStretch(1)
-        layout.setStretchFactor(self.landmarks, 1000)  # its table takes any room to spare
         self.scroll_area = QScrollArea()
         self.scroll_area.setWidget(steps)
         self.scroll_area.setWidgetResizable(True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari.layers import Image as ImageLayer
-from napari.layers import Layer
+from napari.layers import Labels, Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_reg import io
@@ -23,6 +23,7 @@ from napari_reg.workspace import SIDES, Side, Workspace
 from napari_reg.workspace.regridding import regridded, swap_landmarks
 from napari_reg.workspace.state import other
 
+PICTURES = (ImageLayer, Labels)
 _WATCHED = ("data", "scale", "translate", "rotate", "shear", "affine", "units")
 
 
@@ -119,7 +120,7 @@ class Pairing(QObject):
         return layer
 
     def image_named(self, name: str) -> Image | None:
-        layer = next((layer for layer in self.on_offer() if layer.name == name), None)
+        layer = next((layer for layer in self.on_offer(PICTURES) if layer.name == name), None)
         return None if layer is None else taking.take(layer, self._first_choice(layer)).image
 
     def read_masks(self, work: Work) -> None:
@@ -202,10 +203,10 @@ class Pairing(QObject):
         if is_ours(layer):
             return
         slots: dict[str, Callable[..., None]] = {"name": self._on_renamed}
+        if isinstance(layer, PICTURES):
+            slots |= dict.fromkeys(_WATCHED, self._on_edited)
         if isinstance(layer, ImageLayer):
-            slots |= dict.fromkeys(_WATCHED, self._on_edited) | {
-                "contrast_limits": self._on_contrast
-            }
+            slots["contrast_limits"] = self._on_contrast
         for name, slot in slots.items():
             getattr(getattr(layer.events, name), how)(slot)
 

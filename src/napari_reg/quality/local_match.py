@@ -47,8 +47,9 @@ def best_local_match(
         return np.moveaxis(np.nan_to_num(pixels).reshape(*grid.shape, -1), -1, 0)[:3]
 
     target = patch(fixed, Affine.identity(ndim), radius).mean(axis=0)
-    # A volume is zero outside its fan, whose rim is no feature of the tissue.
-    counted = ndimage.binary_erosion(target != 0, iterations=2, border_value=1) | (ndim == 2)
+    # A medical scan is zero outside its fan, whose rim is no feature of the tissue.
+    measured = (target != 0) | (fixed.grid.frame == "raster")
+    counted = ndimage.binary_erosion(measured, iterations=2, border_value=1)
     target = ndimage.gaussian_filter(target, _BLUR)
     features = ndimage.gaussian_filter(patch(moving, local, radius + search), (0, *[_BLUR] * ndim))
     if counted.mean() < 0.1 or not np.ptp(target[counted]) or not np.ptp(features.mean(axis=0)):

@@ -89,9 +89,9 @@ def measure(
 
 
 def has_data(image: Image, world: np.ndarray) -> np.ndarray:
-    """Return where `image` was measured: a volume is zero outside its fan or field of view."""
+    """Return where `image` was measured: a medical scan is zero outside its fan or body."""
     grid, inside = image.grid, image.grid.contains(world)
-    if image.ndim == 2 and image.mask is None:
+    if grid.frame == "raster" and image.mask is None:
         return inside
     index = np.rint(grid.world_to_index(world)).astype(int).clip(0, np.array(grid.shape) - 1)
     if image.mask is not None:

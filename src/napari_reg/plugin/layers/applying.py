@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,7 @@ def _pixels(
     )
     place = target.to_world @ placement(target.layer, ndim)
     shape = levels_of(target.layer)[0].shape[: target.layer.ndim][-ndim:]
-    onto = Grid(shape, place, target.image.grid.unit, target.image.grid.frame)
+    onto = replace(target.image.grid, shape=shape, affine=place)
     kind: dict[str, Any] = {
         "is_label": isinstance(layer, Labels),
         "is_rgb": getattr(layer, "rgb", False),

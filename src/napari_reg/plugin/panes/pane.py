@@ -54,7 +54,8 @@ class Pane(QWidget):
             return
         work, surface, look = self.work, self.surface, self.bench.look_now
         state, is_overlay = work.workspace.state, surface == "overlay"
-        plane = self.plane(self.bench.density if is_overlay else self.devicePixelRatio())
+        density = self.bench.density(self.width() * self.height())
+        plane = self.plane(density if is_overlay else self.devicePixelRatio())
         asked = (plane.key, work.contrast, *(state.transform, state.landmarks, look) * is_overlay)
         self.update()
         if asked == self._asked:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from napari.layers import Layer
 from qtpy.QtWidgets import QApplication
 
 from napari_reg.plugin.bench import Work
@@ -27,7 +28,7 @@ from napari_reg.workspace.autosave import state_directory
 from napari_reg.workspace.carrying import Carrier
 from napari_reg.workspace.exporting import Repeat, request_of, result_of
 from napari_reg.workspace.project import INDEX
-from napari_reg.workspace.state import other
+from napari_reg.workspace.state import SIDES, other
 
 
 class ExportSection(Section):
@@ -46,7 +47,8 @@ class ExportSection(Section):
             partial(self._ask_for_folder, "work", keeper.save),
         )
         self.open_work = button("Open work…", "Go on with saved work.", self._open_work)
-        self.layer = Combo("An image, labels, points, shapes or surface layer.", lambda _: None)
+        self._picked: Layer | None = None
+        self.layer = Combo("An image, labels, points, shapes or surface layer.", self._pick)
         self.direction = Combo("Which image the layer belongs to now.", lambda _: None)
         self.direction.offer([("moving → fixed", "moving"), ("fixed → moving", "fixed")], "moving")
         self.apply = button("Apply", "Add a copy that lies on the other image.", doing(self._apply))
@@ -72,11 +74,16 @@ class ExportSection(Section):
         self._list_layers()
 
     def _list_layers(self) -> None:
-        layers = [(layer.name, layer) for layer in self.pairing.on_offer(CARRIED)]
-        chosen = self.layer.value if self.layer.count() else None
-        chosen = chosen if any(chosen is own for _, own in layers) else self.pairing.layer("moving")
-        self.layer.offer(layers or [("No layers", None)], chosen)
+        layers = self.pairing.on_offer(CARRIED)
+        chosen = self._picked if self._picked in layers else self.pairing.layer("moving")
+        self.layer.offer([(own.name, own) for own in layers] or [("No layers", None)], chosen)
         self._refresh()
+
+    def _pick(self, layer: Layer) -> None:
+        self._picked = layer
+        for side in SIDES:
+            if layer is self.pairing.layer(side):
+                self.direction.show_value(side)
 
     def _refresh(self) -> None:
         work, obstacle = self.bench.work, self.bench.obstacle

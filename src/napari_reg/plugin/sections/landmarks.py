@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QSignalBlocker
-from qtpy.QtWidgets import QSizePolicy, QSpinBox, QWidget
+from qtpy.QtWidgets import QSpinBox, QWidget
 
 from napari_reg import io
 from napari_reg.geometry import Role
@@ -159,8 +159,6 @@ class LandmarksSection(Section):
         for needs_pairs in (self.export, self.second):
             allow(needs_pairs, obstacle or ("" if has_pairs else "Place or import pairs first."))
         self.pairs.setVisible(has_pairs)
-        policy = QSizePolicy.Policy
-        self.setSizePolicy(policy.Preferred, policy.Expanding if has_pairs else policy.Maximum)
         history = work and work.workspace.history
         for step, to in (
             (self.undo, history and history.before),

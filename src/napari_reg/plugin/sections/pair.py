@@ -16,7 +16,7 @@ from napari_reg.geometry import units
 from napari_reg.plugin.layers import taking
 from napari_reg.plugin.layers.masking import MaskChoice
 from napari_reg.plugin.layers.taking import Choice
-from napari_reg.plugin.pairing import Pairing
+from napari_reg.plugin.pairing import PICTURES, Pairing
 from napari_reg.plugin.widgets import (
     Combo,
     Section,
@@ -70,7 +70,10 @@ class PairSection(Section):
 
     def _refresh(self) -> None:
         pairing, work = self.pairing, self.pairing.bench.work
-        choices = [("Choose a layer", None), *((own.name, own) for own in pairing.on_offer())]
+        choices = [
+            ("Choose a layer", None),
+            *((own.name, own) for own in pairing.on_offer(PICTURES)),
+        ]
         for side, combo in self.combos.items():
             combo.offer(choices, pairing.layer(side))
         self.samples.setVisible(not pairing.chosen)
@@ -141,7 +144,7 @@ class SideDetails(QWidget):
             field.valueChanged.connect(self._set_index)
             self.axis_fields.append(field)
             self.rows.addRow(
-                caption(name.capitalize() if name.isalpha() else f"Axis {name}"), field
+                caption(name.capitalize() if name.isalpha() else f"Axis {axis}"), field
             )
         if origin and origin.image.path:
             self.time_field = self._number(0, 99_999, choice.time)

@@ -9,7 +9,6 @@ from qtpy.QtCore import (
     QAbstractTableModel,
     QItemSelectionModel,
     QModelIndex,
-    QSize,
     QSortFilterProxyModel,
     Qt,
 )
@@ -129,7 +128,6 @@ class PairTable(QTableView):
         columns.setHighlightSections(False)
         columns.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
-        self.setMinimumHeight(4 * rows.defaultSectionSize() + 6)
         self.clicked.connect(lambda index: bench.visit(self._id_at(index)))
         bench.measured.connect(self._refresh)
         bench.settled.connect(self._follow_selection)
@@ -137,9 +135,6 @@ class PairTable(QTableView):
     @property
     def selected_ids(self) -> list[str]:
         return [self._id_at(index) for index in self.selectedIndexes() if index.column() == NAME]
-
-    def sizeHint(self) -> QSize:
-        return QSize(100, self.minimumHeight())
 
     def _id_at(self, index: QModelIndex) -> str:
         return self._pairs.ids[self._sorted.mapToSource(index).row()]

@@ -52,7 +52,7 @@ def _widget(declared: FieldInfo, value: Any) -> Any:
         return create_widget(", ".join(map(str, value)))
     if get_origin(declared.annotation) is Literal:
         return create_widget(value, options={"choices": list(get_args(declared.annotation))})
-    if isinstance(value, bool):
+    if isinstance(value, bool | str):
         return create_widget(value)
     options: dict[str, Any] = {"min": -(10**9), "max": 10**9}
     for limit in declared.metadata:

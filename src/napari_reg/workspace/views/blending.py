@@ -21,7 +21,9 @@ def blend(fixed: Picture, moving: Picture, mix: float) -> Tensor:
     top, under, share = (fixed, moving, 1 - mix) if len(fixed.colour) == 1 else (moving, fixed, mix)
     ink = under.colour.new_tensor([0.0, 0.85, 0.4])[:, None, None]
     if len(under.colour) == 1:  # dimmed, as green on light grey is hard to read
-        return (under.colour * (1 - share) + ink * top.signal * (1.6 * share)).clamp_(max=1)
+        return (under.colour * min(1, 1.2 - 1.2 * share) + ink * top.signal * (2 * share)).clamp_(
+            max=1
+        )
     cover = (top.signal * (3 * share)).clamp_(max=1)
     return torch.lerp(under.colour if share <= 0.5 else under.colour * (2 - 2 * share), ink, cover)
 
@@ -57,10 +59,15 @@ def edges(fixed: Picture, moving: Picture, mix: float) -> Tensor:
     down, right = smooth[2:, 1:-1] - smooth[:-2, 1:-1], smooth[1:-1, 2:] - smooth[1:-1, :-2]
     strength = torch.hypot(down, right) * moving.inside
     some = strength[::4, ::4].numpy()
-    strong = float(np.percentile(some[some > 0], 99 - 20 * mix)) if some.any() else 1.0
-    cover = (strength / strong - 0.7).mul_(2.5).clamp_(0, 1)
+    strong = float(np.percentile(some[some > 0], 99 - 50 * mix)) if some.any() else 1.0
+    # Only the crest across each edge, as in Canny's detector, so that the lines are thin.
+    crests = [
+        (strength >= strength.roll(1, d)) & (strength >= strength.roll(-1, d)) for d in (0, 1)
+    ]
+    is_crest = torch.where(down.abs() > right.abs(), *crests)
+    cover = (strength / strong - 0.7).mul_(2.5).clamp_(0, 1) * is_crest
     ink = cover.new_tensor([1.0, 0.85, 0.0])[:, None, None]
-    return torch.lerp(fixed.signal.expand(3, -1, -1), ink, cover)
+    return torch.lerp((0.8 * fixed.signal).expand(3, -1, -1), ink, cover)
 
 
 def to_pixels(colour: Tensor) -> np.ndarray:

@@ -1,0 +1,32 @@
+import pytest
+
+import napari_reg as nr
+from napari_reg.plugin.sections.stage_form import StageForm
+from napari_reg.stages import STAGES, Deformable
+
+EVERY = [kind() for kind in STAGES.values()] + [s for p in nr.PRESETS.values() for s in p.stages]
+
+
+def unfolded(stage, qtbot):
+    form = StageForm(stage)
+    qtbot.addWidget(form)
+    form.fold.click()
+    return form
+
+
+@pytest.mark.parametrize("stage", EVERY, ids=lambda stage: stage.method)
+def test_a_form_shows_every_setting_and_changes_none(window, qtbot, stage):
+    form = unfolded(stage, qtbot)
+    assert set(form.fields) == set(stage.model_dump()) - {"method"}
+    assert all(field.native.toolTip() for field in form.fields.values())
+    assert form.stage == stage
+
+
+def test_a_list_is_typed_and_a_bad_one_explained(window, qtbot):
+    form = unfolded(Deformable(), qtbot)
+    form.fields["steps"].value = "5 4,3"
+    assert form.stage.steps == (5, 4, 3)
+    for bad in ("many", "", "0"):
+        form.fields["steps"].value = bad
+        with pytest.raises(nr.InputError, match="'steps"):
+            _ = form.stage
