@@ -73,7 +73,7 @@ def _as_channels(images: Sequence[Image]) -> Image:
         if aligned.mask is not None:
             if not aligned.mask.any():
                 raise InputError(
-                    "The moving contrasts do not overlap; give images that are aligned by their headers."
+                    "The moving contrasts do not overlap; give ones that their headers align."
                 )
             values = np.where(aligned.mask[..., None], values, values[aligned.mask].mean(axis=0))
         channels.append(values)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_reg import __version__, io
+from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Landmarks
 from napari_reg.io import spaces
 from napari_reg.io.files import reading
@@ -63,7 +64,7 @@ class Result:
         return jacobian_map(self.transform, self.fixed_grid)
 
     def support(self) -> Image:
-        """Return where the images bear the result out (1), contradict it (-1) or cannot tell (0)."""
+        """Return where the images confirm the result (1), contradict it (-1) or are mute (0)."""
         if self.evidence.support is None:
             raise InputError("A loaded result has no support map; register the pair again.")
         return self.evidence.support.map(self.fixed_grid)

@@ -59,6 +59,14 @@ def register(
             rich_help_panel=_METHOD,
         ),
     ] = None,
+    contrasts: Annotated[
+        list[Path] | None,
+        Option(
+            "--contrast",
+            help="A further contrast of MOVING, such as T2 beside T1; may be repeated.",
+            rich_help_panel=_GUIDES,
+        ),
+    ] = None,
     device: Annotated[
         str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_METHOD)
     ] = "auto",
@@ -94,13 +102,14 @@ def register(
         images = io.read_image(fixed, time=fixed_time), io.read_image(moving, time=moving_time)
         name, stages = recipes.chosen(preset, recipe, changes or [], *images)
         masks = [mask and io.read_image(mask, is_label=True) for mask in (fixed_mask, moving_mask)]
+        guides = (recipe, landmarks, fixed_mask, moving_mask, *(contrasts or []))
         job.run(
             *images,
             out,
             name,
             stages,
-            inputs=[file for file in (recipe, landmarks, fixed_mask, moving_mask) if file]
-            + ([io.transform_file(initial)] if initial else []),
+            inputs=[file for file in (*guides, initial and io.transform_file(initial)) if file],
+            contrasts=[io.read_image(path) for path in contrasts or []],
             landmarks=landmarks and job.read_pairs(landmarks),
             masks=masks,
             initial=initial and io.read_transform(initial, *images),

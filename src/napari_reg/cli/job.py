@@ -30,6 +30,7 @@ def run(
     stages: Sequence[Stage] | None = None,
     *,
     inputs: Sequence[Path] = (),
+    contrasts: Sequence[Image] = (),
     **options: Any,
 ) -> None:
     """Run a preset, or `stages` under its name. `inputs` are further files to keep safe."""
@@ -49,7 +50,9 @@ def run(
         def show(progress: Any) -> None:
             bar.update(task, completed=progress.fraction, description=progress.stage.title)
 
-        result = register(fixed, moving, stages or preset, on_progress=show, **options)
+        result = register(
+            fixed, [moving, *contrasts], stages or preset, on_progress=show, **options
+        )
         if stages:
             result = replace(result, preset=preset)
         bar.update(task, description="Saving")

@@ -121,7 +121,7 @@ class Image:
             return bool(middle > 0.4 * high)
         # In grey, only glass tells: the outermost lit pixels are as bright as any.
         rim = np.concatenate([grey_edge[grey_edge > 0] for grey_edge in self._edges()])
-        return bool(rim.size and np.median(rim) > (low + high) / 2 and middle > 0.4 * high)
+        return bool(rim.size and np.median(rim) > 0.25 * low + 0.75 * high and middle > 0.4 * high)
 
     @property
     def background(self) -> float:

@@ -69,7 +69,8 @@ def distinct(
     poses: np.ndarray, scores: np.ndarray, points: np.ndarray, apart: float, most: int
 ) -> np.ndarray:
     """Return the rows of the best poses, best first, of which no two are less than `apart`."""
-    remaining, kept = np.argsort(-scores, kind="stable"), []
+    remaining = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
     while len(remaining) and len(kept) < most:
         best = poses[remaining[0]]
         kept.append(remaining[0])

@@ -11,7 +11,7 @@ from napari_reg.geometry.appearance import kind_of, preparation_for
 from napari_reg.optimisation.blocks import MIN_BLOCKS, BlockScores, choose_blocks, match_blocks
 from napari_reg.optimisation.poses import climb_poses, summit
 from napari_reg.optimisation.scene import Scene
-from napari_reg.transforms import Transform
+from napari_reg.transforms import LinearModel, Transform
 
 # In pixels of the working copy: half a block's side, how far it is slid, and a region's radius.
 _RADIUS = {2: 5, 3: 4}
@@ -129,7 +129,7 @@ def _joint_offsets(blocks: BlockScores) -> np.ndarray:
         np.tile(np.eye(ndim), (len(steps), 1, 1)), steps @ blocks.grid.affine[:-1, :-1].T
     )
     likeliest = objective.evaluate(shifted)[0].topk(3).indices.numpy(force=True)
-    model = "affine" if ndim == 2 else "rigid"
+    model: LinearModel = "affine" if ndim == 2 else "rigid"
     poses, scores = summit(climb_poses(objective, shifted[likeliest], model, 10, 0.05))
     # Blocks that overlap are not independent witnesses.
     witnesses = len(np.unique(blocks.centres // (2 * _RADIUS[ndim] + 1), axis=0))

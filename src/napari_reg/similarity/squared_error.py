@@ -68,7 +68,7 @@ def mind_ssc(level: Level, reach: int = 2, radius: int = 1) -> Level:
     noise = distances.mean(dim=0)
     weight = level.weight
     if weight is not None:  # a descriptor is valid only if all that it looked at is
-        weight = weight * (box_mean(weight, reach, ndim) * 4 - 3).clamp(min=0)
+        weight = weight * (box_mean(weight, reach + radius, ndim) * 8 - 7).clamp(min=0)
     return Level(
         distances.div_(noise + 1e-3 * noise.mean() + 1e-12).neg_().exp_(), level.grid, weight
     )

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from napari_reg.geometry import Landmarks, Pair, matrices
+from napari_reg.geometry import Landmarks, Pair, Role, matrices
 from napari_reg.optimisation.blocks import MIN_BLOCKS, BlockScores, choose_blocks, match_blocks
 from napari_reg.optimisation.poses import Leash, climb_poses, distinct, pose_gaps, summit
 from napari_reg.optimisation.scene import Scene
@@ -77,7 +77,7 @@ class BlockMatch(ImageStage):
         """Return the summits that `starts` poses reach, that of the given pose first."""
         scattered = self._scatter(blocks, starts)
         smooth, sharp = blocks.objective(blur=1.0), blocks.objective()
-        model = "translation" if self.model == "translation" else "rigid"
+        model: LinearModel = "translation" if self.model == "translation" else "rigid"
         poses, scores = summit(climb_poses(smooth, scattered, model, 15, 0.1, leash))
         rows = distinct(poses, scores, blocks.points[::8], blocks.grid.spacing.min(), 30)
         poses = poses[np.r_[0, rows[rows != 0]]]
@@ -103,7 +103,7 @@ def _evidence(
     pixel = blocks.grid.spacing.min()
     found = blocks.grid.index_to_world(blocks.centres + blocks.best_shifts())
     agrees = np.linalg.norm(Affine(poses[best])(blocks.points) - found, axis=1) < 1.5 * pixel
-    roles = ["fit" if inlier else "off" for inlier in agrees]
+    roles: list[Role] = ["fit" if inlier else "off" for inlier in agrees]
     matches = Landmarks(blocks.points, scene.start(found), roles=roles)
     rivals = np.flatnonzero(pose_gaps(poses, poses[best], blocks.points) > _APART * pixel)
     if not len(rivals):

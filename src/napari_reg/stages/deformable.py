@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from napari_reg.deferred import Tensor
 from napari_reg.geometry import Pair
 from napari_reg.geometry.level import Level
 from napari_reg.optimisation.flow import Flow
@@ -105,11 +105,15 @@ class Deformable(RefiningStage):
         sides = [(fixed, moving)]
         if self.inverse_consistent:
             sides.append((moving.resampled(fixed.grid), fixed))
-        relax = partial(REGULARISERS[self.regulariser], sigma=self.smoothness)
         return [
-            Flow(self.similarity(*levels), relax, self.step_smoothness, self.project_gradients)
+            Flow(
+                self.similarity(*levels), self._relax, self.step_smoothness, self.project_gradients
+            )
             for levels in sides
         ]
+
+    def _relax(self, shift: Tensor) -> Tensor:
+        return REGULARISERS[self.regulariser](shift, self.smoothness)
 
     def _advance(
         self, scene: Scene, flows: list[Flow], warps: list[Warp], length: float

@@ -103,9 +103,9 @@ class Search(ImageStage):
             ladder = stride * np.arange(-reach, reach + 1)
             if self.max_scale > 1:  # however far off, the scale that the contents suggest
                 ladder = np.union1d(ladder, stride * (round(likely / stride) + np.arange(-1, 2)))
-            scales = np.exp(
-                sorted(ladder, key=lambda rung: abs(rung - likely) * ((rung and 1) or 0.5))
-            )
+            # The nearest first, with a head start for equal pixel sizes.
+            distance = np.abs(ladder - likely) * np.where(ladder == 0, 0.5, 1)
+            scales = np.exp(ladder[distance.argsort(kind="stable")]).tolist()
         attempts = [_Attempt(float(scale), size) for scale in scales]
         if scene.grid.ndim == 2:
             attempts += [_Attempt(float(scale), 1.6 * size) for scale in scales[:2]]

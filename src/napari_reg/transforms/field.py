@@ -39,8 +39,13 @@ class _Field(Transform):
 class DisplacementField(_Field):
     """Moves each point by the vector at its position."""
 
+    @cached_property
+    def _on_cpu(self) -> Tensor:
+        return self.vectors.cpu()
+
     def _map(self, points: Tensor) -> Tensor:
-        return points + sampling.sample(self.vectors.to(points), self.grid, points).T
+        vectors = self._on_cpu if points.is_cpu else self.vectors.to(points.device)
+        return points + sampling.sample(vectors.to(points.dtype), self.grid, points).T
 
 
 class VelocityField(_Field):
