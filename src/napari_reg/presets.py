@@ -33,7 +33,7 @@ PRESETS: dict[str, Preset] = {
                 only_if_needed=True,
                 megapixels=0.065,
                 cell=12,
-                steps=(20, 20, 15, 10),
+                steps=(20, 25, 15, 10),
                 regulariser="bending",
                 smoothness=0.4,
             ),
@@ -44,7 +44,7 @@ PRESETS: dict[str, Preset] = {
         (
             Search(contrast="density"),
             Linear(**_SECTIONS, levels=1),
-            Deformable(**_SECTIONS, cell=4, steps=(20, 20)),
+            Deformable(**_SECTIONS, cell=4, steps=(20, 20), step_smoothness=1.2),
         ),
     ),
     "mri-us": Preset(
@@ -120,8 +120,8 @@ def _other_starts(name: str, ndim: int) -> list[tuple[str, tuple[Stage, ...], st
         turned = (name, (Search(mirror=False, max_scale=1), *rest), "a search over every rotation")
         blocks = ("mri-us", PRESETS["mri-us"].stages, "block matching from the headers")
         return [blocks, turned] if ndim == 3 else [turned]
-    other = "histology" if name == "shg-bf" else "shg-bf"
+    other = Search(contrast="density" if name == "shg-bf" else "stains")
     return [
-        (other, PRESETS[other].stages, f"'{other}'"),
+        (name, (other, *rest), f"a search on {other.contrast}"),
         (name, (Keypoints(), *rest), "a start from matched keypoints"),
     ]

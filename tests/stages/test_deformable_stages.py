@@ -39,7 +39,7 @@ def test_a_wave_is_recovered_after_any_start_without_folds(ndim):
 def test_every_setting_recovers_a_wave_across_contrasts(settings):
     truth = wave(2, 3)
     found = outcome(Deformable(**settings), *pair_under(truth, inverted)).transform
-    assert error(found, truth) < 0.6
+    assert error(found, truth) < error(nr.Affine.identity(2), truth) / 4
 
 
 def test_unrelated_images_and_no_smoothing_still_do_not_fold():

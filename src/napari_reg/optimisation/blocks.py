@@ -39,6 +39,13 @@ class BlockScores:
         """Every shift in pixels, (S, ndim), in the order of the flattened scores."""
         return np.argwhere(np.ones(self.scores.shape[1:], bool)) - self.reach
 
+    def at(self, shifts: np.ndarray) -> np.ndarray:
+        """Return each block's score at its own shift in pixels, (B, ndim)."""
+        cube = self.scores.new_tensor(shifts[:, ::-1] * (2 / self.scores.shape[1]))
+        grid = cube.view(len(cube), *[1] * self.grid.ndim, -1)
+        found = F.grid_sample(self.scores[:, None], grid, align_corners=False)
+        return found.flatten().numpy(force=True)
+
     def best_shifts(self) -> np.ndarray:
         """Return each block's best shift in pixels, (B, ndim), refined by a parabola per axis."""
         scores = self.scores.numpy(force=True)

@@ -16,7 +16,6 @@ class Evidence:
     margin: the score of the chosen pose over that of `runner_up`, the best different one.
     clear_margin: the margin that, on this stage's kind of score, wrong poses do not reach.
     matches: the local matches that the pose rests on; inliers are "fit" and outliers "off".
-    fitted_locally: the transform was bent to suit the images, so they agree with it even if wrong.
     support: where the images bear a transform out, which need not be the latest one.
     """
 
@@ -24,7 +23,6 @@ class Evidence:
     clear_margin: float | None = None
     runner_up: Transform | None = None
     matches: Landmarks | None = None
-    fitted_locally: bool | None = None
     support: Support | None = None
 
     @property

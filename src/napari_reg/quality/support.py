@@ -11,7 +11,7 @@ from napari_reg.geometry.appearance import kind_of, preparation_for
 from napari_reg.optimisation.blocks import MIN_BLOCKS, BlockScores, choose_blocks, match_blocks
 from napari_reg.optimisation.poses import climb_poses, summit
 from napari_reg.optimisation.scene import Scene
-from napari_reg.transforms import LinearModel, Transform
+from napari_reg.transforms import DisplacementField, Inverse, LinearModel, Transform, VelocityField
 
 # In pixels of the working copy: half a block's side, how far it is slid, and a region's radius.
 _RADIUS = {2: 5, 3: 4}
@@ -25,6 +25,7 @@ _APART = 2.5
 _CLEAR = 2.0
 # In standard errors. The best of all poses of unrelated images reaches about 4 in 2D and 8 in 3D.
 _SIGNIFICANT = {2: 7.0, 3: 9.0}
+_SIGNIFICANT_NEARBY = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +98,26 @@ def measure_support(pair: Pair, transform: Transform) -> Support:
             blocks = match_blocks(fixed, moving, centres, radius, reach)
             offsets = _regional_offsets(blocks.pooled(_REGION[ndim]))
             # Where structure is faint, only all such blocks together can tell. The clear ones are
-            # left out, or they would vouch for a part that has nothing to do with them.
+            # left out, or they would vouch for a part that has nothing to do with them. A dense
+            # field fits noise well enough to pass this test, so it does not get to take it.
             faint = np.isnan(offsets)
-            if faint.sum() >= _BLOCKS / 10:
+            if faint.sum() >= _BLOCKS / 10 and not is_free_form(transform):
                 offsets[faint] = _joint_offsets(blocks.subset(faint))
     points = grid.index_to_world(centres)
     return Support(transform, points, offsets, _TOLERANCE * spacing, _REGION[ndim] * spacing)
+
+
+def is_free_form(transform: Transform) -> bool:
+    """Whether `transform` has a dense field, which can make even unrelated images agree."""
+    parts = (part.forward if isinstance(part, Inverse) else part for part in transform.parts)
+    return any(isinstance(part, DisplacementField | VelocityField) for part in parts)
 
 
 def _spacing(scene: Scene) -> float:
     if scene.grid.ndim == 3:
         return scene.spacing_for(36**3)
     if kind_of(scene.pair) == "two stains":  # neighbouring sections share no fine detail
-        return scene.spacing_for(256**2)
+        return scene.spacing_for(150**2)
     return float(np.clip(2 * scene.finest, scene.spacing_for(400**2), scene.spacing_for(128**2)))
 
 
@@ -123,6 +131,9 @@ def _regional_offsets(regions: BlockScores) -> np.ndarray:
 
 
 def _joint_offsets(blocks: BlockScores) -> np.ndarray:
+    """Fit one pose to all blocks. It speaks for those round which it scores well above chance."""
+    from scipy.spatial.distance import cdist
+
     ndim, objective = blocks.grid.ndim, blocks.objective()
     steps = blocks.shifts[(blocks.shifts % 2 == 0).all(axis=1)]
     shifted = matrices.homogeneous(
@@ -131,10 +142,16 @@ def _joint_offsets(blocks: BlockScores) -> np.ndarray:
     likeliest = objective.evaluate(shifted)[0].topk(3).indices.numpy(force=True)
     model: LinearModel = "affine" if ndim == 2 else "rigid"
     poses, scores = summit(climb_poses(objective, shifted[likeliest], model, 10, 0.05))
-    # Blocks that overlap are not independent witnesses.
+    shifts = (
+        blocks.grid.world_to_index(matrices.apply(poses[scores.argmax()], blocks.points))
+        - blocks.centres
+    )
+    # Each block's score there, in standard errors. Blocks that overlap share one witness's weight.
     witnesses = len(np.unique(blocks.centres // (2 * _RADIUS[ndim] + 1), axis=0))
-    chance = float(blocks.scores.std()) / np.sqrt(witnesses)
-    if scores.max() <= _SIGNIFICANT[ndim] * chance:
-        return np.full(len(blocks.centres), np.nan)
-    moved = matrices.apply(poses[scores.argmax()], blocks.points)
-    return np.linalg.norm(moved - blocks.points, axis=1)
+    votes = (
+        blocks.at(shifts) / float(blocks.scores.std() + 1e-20) * np.sqrt(witnesses / len(shifts))
+    )
+    near = np.exp(-0.5 * (cdist(blocks.centres, blocks.centres) / (1.5 * _REGION[ndim])) ** 2)
+    overall, local = votes.sum() / np.sqrt(len(votes)), near @ votes / np.linalg.norm(near, axis=1)
+    lengths = np.linalg.norm(shifts @ blocks.grid.affine[:-1, :-1].T, axis=1)
+    return np.where((overall > _SIGNIFICANT[ndim]) & (local > _SIGNIFICANT_NEARBY), lengths, np.nan)

@@ -14,13 +14,12 @@ from napari_reg.optimisation.scene import Scene
 from napari_reg.quality.accuracy import error_summary, target_registration_error
 from napari_reg.quality.evidence import Evidence
 from napari_reg.quality.jacobian import folded_share
-from napari_reg.quality.support import Support, measure_support
+from napari_reg.quality.support import Support, is_free_form, measure_support
 from napari_reg.transforms import Affine, Transform, fitting
 
 Status = Literal["ok", "doubtful", "failed"]
 
-_MIN_AGREEING = 0.6
-_MAX_DISAGREEING = 0.2
+_MIN_AGREEING = 0.85
 _MIN_OVERLAP = 0.25
 _MAX_FOLDED = 0.001
 _MAX_STRETCH = 1.5
@@ -127,7 +126,7 @@ def _faults(
             "check that they show the same place.",
         )
     if evidence.margin is not None and not evidence.stands_out:
-        if support.agreeing < _MIN_AGREEING / 2 and not pair.hinted:
+        if support.agreeing < 0.3 and not pair.hinted:
             yield (
                 "failed",
                 "No pose stands out and the images do not match; check that they show the same "
@@ -144,7 +143,7 @@ def _faults(
             f"The transform folds over {figures['folded_share']:.1%} of the image; "
             "look for swapped landmarks, or make it smoother.",
         )
-    if support.disagreeing > _MAX_DISAGREEING:
+    if support.disagreeing > 1 - _MIN_AGREEING:
         offset = float(np.median(support.offsets[support.offsets > support.tolerance]))
         yield (
             "doubtful",
@@ -157,7 +156,7 @@ def _faults(
             f"Only {support.agreeing:.0%} of the regions have structure that confirms the "
             "alignment; check it by eye or with landmarks.",
         )
-    if evidence.fitted_locally and evidence.margin is None:
+    if is_free_form(support.transform) and evidence.margin is None:
         yield (
             "doubtful",
             "No other pose was tried, and a deformation can make unrelated images agree; "

@@ -65,7 +65,7 @@ class Deformable(RefiningStage):
         scene = self.scene(pair, start)
         scene.require_overlap()
         before = measure_support(pair, start) if self.only_if_needed else None
-        if before and before.agreeing > 1 - _WORTHWHILE:
+        if before and before.agreeing > 0.7 and before.disagreeing < _WORTHWHILE:
             yield Progress(1, 1, before.agreeing, start, Evidence(support=before))
             return
         finest = scene.spacing_for(self.megapixels * 1e6)
@@ -93,12 +93,10 @@ class Deformable(RefiningStage):
             warps = [warp.unfolded() for warp in warps]
 
         transform = scene.corrected(warps[0].transform())
-        if before and measure_support(pair, transform).agreeing < max(
-            0.5, before.agreeing + _WORTHWHILE
-        ):
+        if before and measure_support(pair, transform).agreeing < before.agreeing + _WORTHWHILE:
             yield Progress(total, total, score, start, Evidence(support=before))
         else:
-            yield Progress(total, total, score, transform, Evidence(fitted_locally=True))
+            yield Progress(total, total, score, transform)
 
     def _flows(self, fixed: Level, moving: Level) -> list[Flow]:
         """Return the forward flow and, for inverse consistency, the backward one."""

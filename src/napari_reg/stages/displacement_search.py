@@ -11,7 +11,6 @@ from napari_reg.deferred import Tensor
 from napari_reg.geometry import Pair, filters
 from napari_reg.optimisation.blocks import BlockScores, match_blocks
 from napari_reg.optimisation.warp import Warp
-from napari_reg.quality import Evidence
 from napari_reg.stages.base import ImageStage, Progress, setting
 from napari_reg.transforms import Transform
 
@@ -51,7 +50,7 @@ class DisplacementSearch(ImageStage):
         lattice = fixed.grid.sublattice(shape.tolist(), radius, stride)
         for step, (shift, score) in enumerate(self._rounds(blocks, lattice.shape), start=1):
             transform = scene.corrected(Warp(lattice, shift / stride).unfolded().transform())
-            yield Progress(step, len(_COUPLINGS), score, transform, Evidence(fitted_locally=True))
+            yield Progress(step, len(_COUPLINGS), score, transform)
 
     def _rounds(
         self, blocks: BlockScores, shape: tuple[int, ...]
