@@ -91,6 +91,26 @@ def turned(case: Case, random: np.random.Generator) -> Case:
     return _seen_through(case, turn @ mirror @ nr.Affine.translation([-side / 2] * 2), (side, side))
 
 
+def halved(case: Case, random: np.random.Generator) -> Case:
+    """Half of the moving tissue is gone, and glass shows instead."""
+    grid, angle = case.moving.grid, random.uniform(0, 2 * np.pi)
+    across = np.array([np.cos(angle), np.sin(angle)])
+    data = case.moving.data.copy()
+    data[(grid.points() - grid.centre) @ across > 0] = np.percentile(data, 90, axis=(0, 1))
+    kept = (case.landmarks.moving - grid.centre) @ across < 0
+    return Case(case.fixed, nr.Image(data), case.landmarks.subset(kept))
+
+
+def resected(case: Case, random: np.random.Generator) -> Case:
+    """A dark cavity 24 mm wide with a bright wall, in the ultrasound among the landmarks."""
+    centre = case.landmarks.fixed.mean(axis=0) + random.normal(0, 3, 3)
+    distance = np.linalg.norm(case.fixed.grid.points() - centre, axis=-1)
+    data = case.fixed.data
+    low, high = np.percentile(data[data > 0], (1, 99))
+    cut = np.select([data == 0, distance < 12, distance < 13.5], [0, low, high], data)
+    return replace(case, fixed=case.fixed.replace(data=cut))
+
+
 def header_moved(case: Case, motion: nr.Affine) -> Case:
     """The same voxels elsewhere in the world."""
     grid = replace(case.moving.grid, affine=motion.matrix @ case.moving.grid.affine)

@@ -3,7 +3,6 @@
 python benchmarks/command_line.py
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -28,10 +27,8 @@ def show(title: str, *arguments: object, repeats: int = 3) -> None:
         output = subprocess.check_output([sys.executable, "-S", "-c", launcher], text=True)
         runs.append((time.perf_counter() - began, int(output.split()[-1])))
     seconds, peak = np.median(runs, axis=0)
-    print(
-        f"| {title} | {seconds:.2f} | {peak / 2 ** (20 if os.uname().sysname == 'Darwin' else 10):.0f} |",
-        flush=True,
-    )
+    megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
+    print(f"| {title} | {seconds:.2f} | {megabytes:.0f} |", flush=True)
 
 
 def enlarged_sample(folder: Path, factor: int) -> list[Path]:

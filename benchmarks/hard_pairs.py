@@ -1,4 +1,4 @@
-"""Real pairs made harder by simulation: rescaled, cropped, bent and turned.
+"""Real pairs made harder by simulation: rescaled, cropped, bent, turned or cut.
 
 python benchmarks/hard_pairs.py [SEED]
 """
@@ -6,39 +6,55 @@ python benchmarks/hard_pairs.py [SEED]
 import sys
 
 import numpy as np
-from cases import bent, cropped, read_cases, rescaled, turned
+from cases import bent, cropped, halved, read_cases, rescaled, resected, turned
 
 import napari_reg as nr
+
+
+def show(
+    title: str,
+    preset: str,
+    accuracy: str,
+    results: list[nr.Result],
+    right: np.ndarray,
+    wrong: np.ndarray,
+) -> None:
+    ok = np.array([result.status == "ok" for result in results])
+    seconds = np.median([result.seconds for result in results])
+    verdicts = f"{(ok & right).sum()} of {right.sum()} | {(ok & wrong).sum()} of {wrong.sum()}"
+    print(f"| {title} | `{preset}` | {accuracy} | {seconds:.2f} | {verdicts} |", flush=True)
 
 
 def main(seed: int) -> None:
     print("| Pairs | Preset | Accuracy | Seconds | Right and ok | Wrong and ok |")
     print("|---|---|---|---|---|---|")
     cores = [*read_cases("shg-bf"), *read_cases("shg-bf-turned")]
-    for change in (rescaled, cropped, bent):
+    for change in (rescaled, cropped, bent, halved):
         random = np.random.default_rng(seed)
         cases = [change(case, random) for case in cores]
         for preset in ("shg-bf", "auto"):
             results = [nr.register(case.fixed, case.moving, preset) for case in cases]
             errors = np.array([c.fixed_errors(r.transform).mean() for c, r in zip(cases, results)])
-            ok = np.array([result.status == "ok" for result in results])
-            print(
-                f"| SHG/BF, {change.__name__} | `{preset}` | {(errors < 3).sum()} of {len(cases)} "
-                f"under 3 px | {np.median([result.seconds for result in results]):.2f} | "
-                f"{(ok & (errors < 3)).sum()} | {(ok & (errors >= 5)).sum()} |",
-                flush=True,
-            )
+            accuracy = f"{(errors < 3).sum()} of {len(cases)} under 3 px"
+            show(f"SHG/BF, {change.__name__}", preset, accuracy, results, errors < 3, errors >= 5)
     random = np.random.default_rng(seed)
     cases = [turned(case, random) for case in read_cases("histology") for _ in range(3)]
     for preset in ("histology", "auto"):
         results = [nr.register(case.fixed, case.moving, preset) for case in cases]
         errors = np.array([np.median(c.errors(r.transform)) for c, r in zip(cases, results)])
-        ok = np.array([result.status == "ok" for result in results])
-        print(
-            f"| Histology, turned | `{preset}` | mean of median TRE {errors.mean():.1f} px, "
-            f"{len(cases)} pairs | {np.median([result.seconds for result in results]):.2f} | "
-            f"{(ok & (errors < 15)).sum()} | {(ok & (errors >= 15)).sum()} |"
-        )
+        accuracy = f"mean of median TRE {errors.mean():.1f} px"
+        show("Histology, turned", preset, accuracy, results, errors < 15, errors >= 15)
+    cases = [resected(case, random) for case in read_cases("mri-us")]
+    results = [nr.register(case.fixed, case.moving) for case in cases]
+    errors = np.array([c.errors(r.transform).mean() for c, r in zip(cases, results)])
+    show(
+        "MRI/iUS, with a cavity",
+        "auto",
+        f"mean TRE {errors.mean():.2f} mm",
+        results,
+        errors < 5,
+        errors >= 5,
+    )
 
 
 if __name__ == "__main__":

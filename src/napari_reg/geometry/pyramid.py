@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_reg.deferred import F, Tensor, torch
 from napari_reg.errors import InputError
+from napari_reg.geometry import filters
 from napari_reg.geometry.image import Image, to_numpy
 from napari_reg.geometry.level import Level
 
@@ -28,11 +29,13 @@ class Preparation:
     "linear" only rescales them. "density" gives one channel that grows with the amount of tissue:
     optical density in bright-field, the square root of the signal otherwise. "stains" is the same
     per channel. "echo" is "linear" here, since what makes echoes depends on the resolution.
-    `ignore_padding` masks the pixels that have the padding's value.
+    `ignore_padding` masks the pixels that have the padding's value, and `ignore_glass` those
+    away from the tissue.
     """
 
     contrast: Contrast = "linear"
     ignore_padding: bool = False
+    ignore_glass: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +141,10 @@ def _prepare(level: Level, image: Image, preparation: Preparation) -> Level:
         values.clamp_(0, 1)
         if is_amount:
             values.sqrt_()
+    if preparation.ignore_glass:
+        level = _on_tissue(
+            level.with_values(1 - values if image.is_bright_field and not optical else values)
+        )
     if level.weight is not None:
         mean = _samples(level.with_values(values)).mean(dim=1).view(low.shape)
         values = values.where(level.weight > 0, mean)
@@ -162,6 +169,16 @@ def _without_padding(level: Level) -> Level:
     weight = level.valid * ~_dilated(lowest, 1)
     trimmed = Level(level.values, level.grid, weight)
     return level if weight.sum() < 64 or _is_flat(trimmed) else trimmed
+
+
+def _on_tissue(amount: Level) -> Level:
+    """Mask where there is little of anything nearby. Smoothing closes gaps and drops dust."""
+    grid = amount.grid
+    coarse = amount.coarsened(grid.extent.max() / 128)
+    density = coarse.smooth(coarse.values.mean(dim=0, keepdim=True), grid.extent.max() / 128)
+    glass, tissue = density.flatten().quantile(density.new_tensor([0.01, 0.9]))
+    on_tissue = filters.resize(density, grid.shape) >= glass + 0.2 * (tissue - glass)
+    return Level(amount.values, grid, amount.valid * on_tissue)
 
 
 def _optical_density(level: Level) -> Level:

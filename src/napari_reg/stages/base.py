@@ -80,8 +80,14 @@ class ImageStage(Stage):
         False, "Leave out pixels with the lowest value, such as those around an ultrasound fan."
     )
 
+    ignore_glass: bool = setting(
+        False, "Leave out the glass around the tissue, with its dust, and so the tissue's outline."
+    )
+
     def scene(self, pair: Pair, start: Transform) -> Scene:
-        return Scene(pair, start, Preparation(self.contrast, self.ignore_padding))
+        return Scene(
+            pair, start, Preparation(self.contrast, self.ignore_padding, self.ignore_glass)
+        )
 
 
 class RefiningStage(ImageStage):
