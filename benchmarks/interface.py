@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -172,13 +173,19 @@ def run(window: Window) -> Iterator[Row]:
         window.workspace.add_landmarks(pairs, "Import")
         window.dock.registering.preset.setCurrentText(preset)
         window.wait()
-        alone = partial(nr.register, fixed, moving, preset, landmarks=pairs)
+        alone = partial(_on_a_thread, partial(nr.register, fixed, moving, preset, landmarks=pairs))
         alone()
         times = np.array([(alone().seconds, *_watched(window)) for _ in range(REPEATS)])
         unwatched, watched, to_result, _ = np.median(times, axis=0)
         yield f"Click to result on screen, {preset}", to_result, "s", None
         yield f"Slower for being watched, {preset}", 100 * (watched / unwatched - 1), "%", 20
         yield f"Longest stall in a run, {preset}", 1000 * times[:, -1].max(), "ms", 100
+
+
+def _on_a_thread(job: Callable[[], Any]) -> Any:
+    """As the dock runs it, but with the window standing still."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(job).result()
 
 
 def _watched(window: Window) -> tuple[float, float, float]:

@@ -98,11 +98,14 @@ def test_a_core_is_rescued_by_hand(user, sample):
     assert "each left out" in dock.check.figures.notes.text()
     assert "by hand" in user.verdict
 
+    user.press("N")
+    user.click(user.window.centralWidget())  # so that the key goes through napari's canvas
     user.press("G")
     assert true_error(user, sample) < min(by_hand, 1)
     assert "No TRE" in dock.check.figures.notes.text()  # every pair steered the run
-    user.press("N")
     assert not dock.area.isVisible()
+    user.press("Z", CTRL)
+    assert not user.state.verdict
 
 
 def test_points_are_predicted_snapped_dragged_and_undone(user, sample):
@@ -126,6 +129,7 @@ def test_points_are_predicted_snapped_dragged_and_undone(user, sample):
     def follows():
         assert (user.pane("overlay").scene.pixels != pixels).any()
         assert user.tre() != tre
+        assert dock.check.figures.course.errors[-1][1] == pytest.approx(user.tre(), abs=0.06)
 
     user.drag("moving", expected, (8, 0), midway=follows)
     dragged = user.state

@@ -57,9 +57,12 @@ def test_from_loading_to_inspecting_the_warp(user, sample, tmp_path):
     cavity.data[tuple(slice(size // 2, size // 2 + 6) for size in cavity.data.shape)] = 1
     user.unfold(dock.pair)
     user.choose(dock.pair.details["fixed"].mask_combo, "Leave out cavity")
+    assert "masked by 'cavity'" in dock.pair.note.text()
     user.choose(dock.registering.preset, "mri-us")
     user.click(dock.registering.go)
     assert (~user.state.outcome.request.masks[0]).sum() == 6**3
+
+    assert dock.check.figures.course.isVisible()
 
     # The error: in all, and at the worst pair.
     errors = np.linalg.norm(
@@ -73,6 +76,10 @@ def test_from_loading_to_inspecting_the_warp(user, sample, tmp_path):
     shown = np.append(viewer.dims.point[0], viewer.scene.camera.center[1:])
     there = (user.work.taken["fixed"].to_world @ np.append(shown, 1))[:3]
     np.testing.assert_allclose(there, user.state.landmarks.fixed[errors.argmax()], atol=0.6)
+
+    in_slice = viewer.layers["Landmarks"].border_color[:16, 3] > 0
+    assert in_slice[errors.argmax()]
+    assert in_slice.sum() < 8
 
     # The warp: maps inside the fan alone, and labels that follow.
     for title in ("Displacement", "Grid", "Arrows", "Jacobian"):

@@ -14,7 +14,7 @@ from napari_reg.geometry import matrices
 from napari_reg.stages import LandmarkFit, Linear
 from napari_reg.workspace import Workspace, edits
 from napari_reg.workspace.autosave import Autosave, abandoned
-from napari_reg.workspace.exporting import Repeat, request_of
+from napari_reg.workspace.exporting import Repeat, request_of, result_of
 from napari_reg.workspace.placing import Placer
 from napari_reg.workspace.project import Project, Snapshot, open_project
 
@@ -120,3 +120,13 @@ def test_copied_text_repeats_the_run(slide, finish, tmp_path, monkeypatch, kind,
         assert CliRunner().invoke(app, shlex.split(repeat.command())[1:]).exit_code == 0
     found = nr.load_result("aligned").transform(pairs.fixed)
     np.testing.assert_allclose(found, workspace.state.transform(pairs.fixed), atol=1e-3)
+
+
+def test_a_corrected_alignment_is_saved_as_shown(registered, slide, tmp_path):
+    placer, point = Placer(registered), slide.landmarks.fixed[0] + 9
+    placer.click("fixed", point)
+    placer.click("moving", slide.truth(point) + 3)
+    result_of(registered.state, registered.pair).save(tmp_path / "out")
+    saved = nr.load_result(tmp_path / "out")
+    np.testing.assert_allclose(saved.transform(point), slide.truth(point) + 3, atol=1e-3)
+    assert saved.preset.endswith("then by hand")

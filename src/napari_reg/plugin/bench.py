@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from napari.components import ViewerModel
 from qtpy.QtCore import QObject, QTimer, Signal
-from qtpy.QtGui import QGuiApplication
 
 from napari_reg.plugin.lane import Lane
 from napari_reg.plugin.layers.taking import Taken
@@ -27,7 +26,6 @@ View = Literal["overlay", "layers", "side by side", "overlaid"]
 
 # A look at a run takes processor time from it, so the next waits for a multiple of that time.
 _LEAST_PAUSE, _PAUSE_PER_LOOK = 0.25, 10
-_DRAFT_PIXELS = 220_000
 
 
 class Work:
@@ -110,16 +108,9 @@ class Bench(QObject):
     def _is_still(self) -> bool:
         return not self.work or self.work.workspace.is_settled
 
-    def density(self, points: float) -> float:
-        """Return the pixels to draw per point of a view: all that the screen has, or a draft's."""
-        screen = QGuiApplication.primaryScreen()
-        if screen and self._is_still:
-            return screen.devicePixelRatio()
-        return min(1.0, (_DRAFT_PIXELS / points) ** 0.5)
-
     def await_drawing(self) -> None:
         """Give the pictures asked for a moment, so that the window is redrawn once, not twice."""
-        if self.work and not self.work.workspace.run:
+        if not self._watch.isActive():
             self.drawing.linger(0.04)
 
     def open(self, work: Work | None) -> None:

@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QApplication, QFrame, QMainWindow, QScrollArea, QSize
 
 from napari_reg.plugin import keys
 from napari_reg.plugin.bench import Bench
-from napari_reg.plugin.canvas import Canvas
-from napari_reg.plugin.gl_context import guard_removals
+from napari_reg.plugin.canvas.gl_context import guard_removals
+from napari_reg.plugin.canvas.overlay import Canvas
 from napari_reg.plugin.keeping import Keeper
 from napari_reg.plugin.pairing import Pairing
 from napari_reg.plugin.panes.area import PaneArea
@@ -103,7 +103,7 @@ class Dock(QWidget):
     def resizeEvent(self, event: Any) -> None:
         # The table gets what the other controls leave when at their fullest, so that they stay put.
         line = self.fontMetrics().height()
-        self.landmarks.table.setFixedHeight(max(5 * line, self.height() - 38 * line))
+        self.landmarks.table.setFixedHeight(max(5 * line, self.height() - 40 * line))
 
     def sizeHint(self) -> QSize:
         return QSize(self.minimumWidth(), 500)

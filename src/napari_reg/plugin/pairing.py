@@ -13,7 +13,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_reg import io
 from napari_reg.geometry import Image
 from napari_reg.plugin.bench import Bench, Work
-from napari_reg.plugin.canvas import is_ours
+from napari_reg.plugin.canvas.view_layers import is_ours
 from napari_reg.plugin.layers import taking
 from napari_reg.plugin.layers.masking import MaskChoice, mask_on
 from napari_reg.plugin.layers.showing import LayerData, layer_data
@@ -67,7 +67,7 @@ class Pairing(QObject):
         elif layer.ndim == 2 and choice is None and self.layer(other(side)) is layer:
             return self.swap()
         else:
-            self.chosen[side] = layer, choice or self._first_choice(layer)
+            self._assign(side, layer, choice)
         self._update()
 
     def layer(self, side: Side) -> Layer | None:
@@ -131,6 +131,17 @@ class Pairing(QObject):
         )
         work.workspace.masks = fixed, moving
 
+    def set_mask(self, side: Side, mask: MaskChoice | None) -> None:
+        self.masks.pop(side, None)
+        if mask:
+            self.masks[side] = mask
+        self.changed.emit()
+
+    def _assign(self, side: Side, layer: Layer, choice: Choice | None = None) -> None:
+        if layer is not self.layer(side):
+            self.masks.pop(side, None)  # it was painted for another image
+        self.chosen[side] = layer, choice or self._first_choice(layer)
+
     def _first_choice(self, layer: Layer) -> Choice:
         return taking.first_choice(layer, self.bench.viewer.dims.point)
 
@@ -190,7 +201,7 @@ class Pairing(QObject):
             origin = taking.origin_of(layer)
             empty = [side for side in SIDES[:: -1 if layer.rgb else 1] if side not in self.chosen]
             if side := (origin and origin.side) or next(iter(empty), None):
-                self.chosen[side] = layer, self._first_choice(layer)
+                self._assign(side, layer)
         if self.chosen != before or not self._taken.keys() >= set(self.chosen.values()):
             self._update()
         self.changed.emit()

@@ -45,7 +45,8 @@ def left_out_correction_errors(points: np.ndarray, shifts: np.ndarray, reach: fl
 
 def _left_out_misses(system: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Every refit of a kernel interpolant from one inverse (Rippa, Adv. Comput. Math. 1999)."""
-    inverse = np.linalg.pinv(system, hermitian=True)[: len(values), : len(values)]
+    steadied = system + 1e-12 * np.eye(len(system))  # in case two points coincide
+    inverse = np.linalg.inv(steadied)[: len(values), : len(values)]
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.linalg.norm(inverse @ values, axis=1) / np.abs(inverse.diagonal())
 

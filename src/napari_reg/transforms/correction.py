@@ -14,13 +14,17 @@ _STEPS_PER_REACH = 12
 _MAX_NODES = 400_000
 
 
+class LocalCorrection(DisplacementField):
+    """A field that was fitted to a few points, and not to the images."""
+
+
 def bump(points: np.ndarray, centres: np.ndarray, reach: float) -> np.ndarray:
     """Return Wendland's C2 function (1995) of each point and centre, shape (..., centres)."""
     distance = np.linalg.norm(points[..., None, :] - centres, axis=-1) / reach
     return np.maximum(1 - distance, 0) ** 4 * (4 * distance + 1)
 
 
-def local_correction(points: np.ndarray, shifts: np.ndarray, reach: float) -> DisplacementField:
+def local_correction(points: np.ndarray, shifts: np.ndarray, reach: float) -> LocalCorrection:
     """Return the smooth field that moves `points` by `shifts`, and nothing beyond their `reach`.
 
     A point with no shift is a pin. A reach under about twice a shift folds the field.
@@ -47,4 +51,4 @@ def local_correction(points: np.ndarray, shifts: np.ndarray, reach: float) -> Di
         start, stop = np.ceil(at - reach / step).astype(int), np.ceil(at + reach / step).astype(int)
         height = bump(grid.sublattice(stop - start, start).points(), centre[None], reach)[..., 0]
         vectors[(slice(None), *map(slice, start, stop))] += np.multiply.outer(weight, height)
-    return DisplacementField(grid, torch.from_numpy(vectors))
+    return LocalCorrection(grid, torch.from_numpy(vectors))

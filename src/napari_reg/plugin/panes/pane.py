@@ -19,6 +19,7 @@ from napari_reg.workspace.views.plane import Plane
 from napari_reg.workspace.views.scene import Scene
 
 _DRAG_THRESHOLD = 3
+_DRAFT_PIXELS = 220_000
 _CUT_NAMES = {"ras": ("axial", "coronal", "sagittal"), "raster": ("xy", "xz", "yz")}
 
 
@@ -54,8 +55,8 @@ class Pane(QWidget):
             return
         work, surface, look = self.work, self.surface, self.bench.look_now
         state, is_overlay = work.workspace.state, surface == "overlay"
-        density = self.bench.density(self.width() * self.height())
-        plane = self.plane(density if is_overlay else self.devicePixelRatio())
+        draft = min(1, (_DRAFT_PIXELS / (self.width() * self.height())) ** 0.5)
+        plane = self.plane(draft if is_overlay and look.is_draft else self.devicePixelRatio())
         asked = (plane.key, work.contrast, *(state.transform, state.landmarks, look) * is_overlay)
         self.update()
         if asked == self._asked:

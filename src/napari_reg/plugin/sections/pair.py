@@ -78,11 +78,14 @@ class PairSection(Section):
             combo.offer(choices, pairing.layer(side))
         self.samples.setVisible(not pairing.chosen)
         unknown = [s for s in SIDES if work and work.taken[s].image.grid.unit == "px"]
-        self.note.say(
-            f"No pixel size for {' and '.join(unknown)}: type it in, or the scale is searched for."
-            if unknown
-            else ""
-        )
+        notes = [
+            f"{side.capitalize()} is masked by '{mask.layer.name}'."
+            for side, mask in pairing.masks.items()
+        ]
+        if unknown:
+            sides = " and ".join(unknown)
+            notes.append(f"No pixel size for {sides}: type it in, or the scale is searched for.")
+        self.note.say(" ".join(notes))
         for details in self.details.values():
             details.hide()
             details.deleteLater()
@@ -115,7 +118,8 @@ class SideDetails(QWidget):
             masks += [(f"Only inside {layer.name}", MaskChoice(layer, leaves_out=False))]
             masks += [(f"Leave out {layer.name}", MaskChoice(layer, leaves_out=True))]
         tip = "Paint a Labels layer or draw a Shapes layer over this image, then choose it here."
-        self.mask_combo = Combo(tip, self._set_mask).offer(masks, pairing.masks.get(side))
+        self.mask_combo = Combo(tip, partial(pairing.set_mask, side))
+        self.mask_combo.offer(masks, pairing.masks.get(side))
         self.rows.addRow(caption("Mask"), self.mask_combo)
 
     def _add_pixel_size(self) -> None:
@@ -177,11 +181,6 @@ class SideDetails(QWidget):
     def _set_index(self) -> None:
         values = [field.value() for field in self.axis_fields]
         self._change(index=tuple(None if value < 0 else value for value in values))
-
-    def _set_mask(self, mask: MaskChoice | None) -> None:
-        self.pairing.masks.pop(self.side, None)
-        if mask:
-            self.pairing.masks[self.side] = mask
 
     def _change(self, **changes: Any) -> None:
         self._choose(self.layer, replace(self.choice, **changes))

@@ -64,7 +64,7 @@ def edges(fixed: Picture, moving: Picture, mix: float) -> Tensor:
     crests = [
         (strength >= strength.roll(1, d)) & (strength >= strength.roll(-1, d)) for d in (0, 1)
     ]
-    is_crest = torch.where(down.abs() > right.abs(), *crests)
+    is_crest = torch.where(down.abs() > right.abs(), crests[0], crests[1])
     cover = (strength / strong - 0.7).mul_(2.5).clamp_(0, 1) * is_crest
     ink = cover.new_tensor([1.0, 0.85, 0.0])[:, None, None]
     return torch.lerp((0.8 * fixed.signal).expand(3, -1, -1), ink, cover)

@@ -1,0 +1,126 @@
+"""Keeps the view layers up to date with the work, the camera and the sliders."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QObject, Qt, Signal
+from qtpy.QtGui import QGuiApplication
+
+from napari_reg.plugin.bench import Bench, Work
+from napari_reg.plugin.canvas.camera import Camera, Window
+from napari_reg.plugin.canvas.view_layers import LANDMARKS, OVERLAY, ViewLayers
+from napari_reg.workspace.views.marks import Marks, marks_on
+from napari_reg.workspace.views.scene import Look, Scene
+
+_EXTRAS = {"jacobian": "Jacobian", "magnitude": "Displacement", "grid": "Grid", "arrows": "Arrows"}
+
+
+class Canvas(QObject):
+    _outdated = Signal()
+
+    def __init__(self, bench: Bench, keys: dict[str, Callable[[], None]]) -> None:
+        super().__init__()
+        self.bench, self.viewer = bench, bench.viewer
+        self.layers = ViewLayers(self.viewer.layers, keys)
+        self.is_idle = True
+        self._framed: Work | None = None
+        self._style: tuple[object, ...] = ()
+        # Queued, so that many changes make one request, and it still comes before the next redraw.
+        self._outdated.connect(self._request, Qt.ConnectionType.QueuedConnection)
+        bench.visited.connect(self._visit)
+        for signal in (bench.changed, bench.restyled):
+            signal.connect(self.refresh)
+        for event, slot in self._events():
+            event.connect(slot)
+
+    def refresh(self) -> None:
+        if self.is_idle:
+            self.is_idle = False
+            self._outdated.emit()
+
+    def close(self) -> None:
+        for event, slot in self._events():
+            event.disconnect(slot)
+        self.layers.withdraw()
+
+    def _events(self) -> list[tuple[Any, Callable[..., None]]]:
+        viewer, camera, dims = self.viewer, self.viewer.scene.camera.events, self.viewer.dims.events
+        moves = (camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay)
+        slots: list[Any] = [(event, self.refresh) for event in (*moves, viewer.canvas.events.size)]
+        return [*slots, (viewer.layers.events.removed, self._on_removed)]
+
+    def _on_removed(self, event: Any) -> None:
+        """Removing the overlay goes back to the layers as they are; removing a map ends it."""
+        ours = self.layers.by_name
+        name = next((name for name, own in ours.items() if own is event.value), "")
+        ours.pop(name, None)
+        if name == OVERLAY and self.bench.work:
+            self.bench.show("layers")
+            self.bench.tell("The alignment is kept; choose a view under Check to see it again.")
+        elif name in _EXTRAS.values():
+            self.bench.restyle(extra="none")
+
+    def _visit(self, pair_id: str) -> None:
+        if work := self.bench.work:
+            state, camera = work.workspace.state, Camera(self.viewer, work.taken["fixed"])
+            point = state.landmarks.fixed[state.row(pair_id)]
+            if camera.shows_a_slice and np.isfinite(point).all():
+                camera.centre_on(point)
+
+    def _request(self) -> None:
+        bench, work, self.is_idle = self.bench, self.bench.work, True
+        if not work or bench.view == "layers":
+            return self.layers.withdraw()
+        camera = Camera(self.viewer, work.taken["fixed"])
+        if not camera.shows_a_slice:
+            if self.layers.by_name:
+                bench.tell(
+                    "The overlay is for slices, so these are your layers as they are. "
+                    "Apply, under Export, adds the aligned image as a layer."
+                )
+            return self.layers.withdraw()
+        if work is not self._framed:
+            self._framed = work
+            camera.show_all()
+        if bench.is_placing:
+            return self.layers.keep_only(OVERLAY, LANDMARKS)
+        screen = QGuiApplication.primaryScreen()
+        if not (window := camera.window(screen.devicePixelRatio() if screen else 1)):
+            return
+        state, look = work.workspace.state, bench.look_now
+        with_marks = state.landmarks and not work.workspace.run
+
+        def draw() -> tuple[Scene, Marks | None]:
+            marks = marks_on("overlay", state.landmarks, state.transform) if with_marks else None
+            return work.painter.scene("overlay", window.plane, state.transform, look), marks
+
+        bench.drawing.submit(draw, partial(self._show, work, window, look), key="canvas")
+        bench.await_drawing()
+
+    def _show(
+        self, work: Work, window: Window, look: Look, drawn: tuple[Scene, Marks | None]
+    ) -> None:
+        if (
+            work is not self.bench.work
+            or self.bench.view == "layers"
+            or self.viewer.dims.ndisplay == 3
+        ):
+            return
+        (scene, marks), layers, extra = drawn, self.layers, _EXTRAS.get(look.extra, "")
+        layers.cover(work.taken["fixed"].layer, work.taken["moving"].layer)
+        layers.keep_only(OVERLAY, extra, LANDMARKS if work.workspace.state.landmarks else "")
+        was, self._style = self._style, (scene.transform, look)
+        layers.put_overlay(scene.pixels, window, thumbnail=was != self._style and not look.is_draft)
+        if scene.map:
+            layers.put_map(extra, scene.map, window)
+        if scene.segments is not None:
+            layers.put_segments(extra, scene.segments, window)
+        if marks:
+            layers.put_marks(marks, window, work.workspace.pair.fixed.grid.spacing.max())
+        else:
+            layers.hide_marks()
+        self.bench.drawn.emit(scene)
