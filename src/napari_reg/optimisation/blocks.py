@@ -77,7 +77,10 @@ class BlockScores:
         ndim, count = self.grid.ndim, len(self.scores)
         scores = filters.gaussian(self.scores, [blur] * ndim)
         slopes = [filters.differences(scores, axis) for axis in range(1, ndim + 1)]
-        table = torch.stack([scores, *slopes], dim=1)
+        # Linear interpolation has a cusp at every whole shift, which would hold a pose there. The
+        # curvature rounds it off; blurred scores are only a rough guide, and do without.
+        bends = [] if blur else [_curvature(scores, axis) for axis in range(1, ndim + 1)]
+        table = torch.stack([scores, *slopes, *bends], dim=1)
         points = scores.new_tensor(self.points)
         to_index = self.grid.inverse_affine[:-1, :-1]
         to_cube = to_index[::-1] * (2 / scores.shape[1])
@@ -90,7 +93,13 @@ class BlockScores:
             cube = arms @ scores.new_tensor(motion.reshape(-1, ndim + 1).T)
             cube = cube.view(count, *[1] * (ndim - 1), len(poses), ndim)
             found = F.grid_sample(table, cube, align_corners=False).flatten(2).permute(2, 1, 0)
-            return found[:, 0].mean(dim=1), scores.new_tensor(to_index.T / count) @ found[:, 1:]
+            score = found[:, 0]
+            if bends:
+                part = (
+                    cube.view(count, -1, ndim).flip(2).permute(1, 2, 0) * (scores.shape[1] / 2)
+                ) % 1
+                score = score - 0.5 * (part * (1 - part) * found[:, ndim + 1 :]).sum(dim=1)
+            return score.mean(dim=1), scores.new_tensor(to_index.T / count) @ found[:, 1 : ndim + 1]
 
         return Objective(
             points.T, torch.ones_like(points[:, 0]), float(self.grid.spacing.min()), evaluate
@@ -153,6 +162,12 @@ def match_blocks(
         typical = part.sum(axes, keepdim=True) / seen.sum(axes, keepdim=True).clamp(min=1)
         part.addcmul_(typical, seen, value=-1)
     return BlockScores(fixed.grid, centres, scores)
+
+
+def _curvature(values: Tensor, axis: int) -> Tensor:
+    inner = values.diff(n=2, dim=axis)
+    edge = torch.zeros_like(inner.narrow(axis, 0, 1))
+    return torch.cat([edge, inner, edge], dim=axis)
 
 
 def _windows(values: Tensor, corners: Tensor, side: int) -> Tensor:

@@ -39,12 +39,16 @@ class Scene:
         return float(np.prod(self.grid.extent) ** (1 / self.grid.ndim))
 
     @cached_property
+    def probes(self) -> np.ndarray:
+        """Points halfway to the fixed image's corners, at which to compare transforms."""
+        return (self.grid.corners + self.grid.centre) / 2
+
+    @cached_property
     def scale(self) -> float:
         """Moving world units per fixed world unit."""
         if isinstance(self.start, Affine):
             return float(matrices.mean_scale(self.start.matrix))
-        inner = (self.grid.corners + self.grid.centre) / 2
-        stretch = np.abs(np.linalg.det(self.start.jacobian(inner))).mean()
+        stretch = np.abs(np.linalg.det(self.start.jacobian(self.probes))).mean()
         return float(stretch ** (1 / self.grid.ndim))
 
     @property

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from napari_reg.errors import InputError
@@ -67,6 +68,16 @@ class Stage(BaseModel):
         """Improve on `start`. The last progress is the outcome; to cancel, stop iterating."""
 
 
+def landmark_slack() -> Any:
+    return setting(
+        2.0,
+        "How much the fit landmarks' mean error may grow, as a share of the fixed image's width.",
+        unit="%",
+        ge=0,
+        le=100,
+    )
+
+
 class ImageStage(Stage):
     """A stage that compares pixels."""
 
@@ -116,11 +127,18 @@ class RefiningStage(ImageStage):
         return make_similarity(self.measure, fixed, moving, self.radius, self.weights)
 
 
-def landmark_slack() -> Any:
-    return setting(
-        2.0,
-        "How much the fit landmarks' mean error may grow, as a share of the fixed image's width.",
-        unit="%",
-        ge=0,
-        le=100,
+class SearchingStage(ImageStage):
+    """A stage that looks for the pose everywhere."""
+
+    mirror: bool = setting(True, "Also try the mirror image, as for a flipped section.")
+    max_scale: float = setting(
+        4.0,
+        "The largest scale factor, either way, to try where a pixel size is unknown.",
+        ge=1,
+        le=8,
     )
+    slack: float = landmark_slack()
+
+    def with_mirrors(self, turns: np.ndarray) -> np.ndarray:
+        flip = [-1] + [1] * (turns.shape[-1] - 1)
+        return np.concatenate([turns, turns * flip]) if self.mirror else turns

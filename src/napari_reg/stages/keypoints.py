@@ -20,7 +20,7 @@ from napari_reg.optimisation.poses import pose_gaps
 from napari_reg.optimisation.scene import Scene
 from napari_reg.optimisation.sweep import rotations
 from napari_reg.quality import Evidence
-from napari_reg.stages.base import ImageStage, Progress, landmark_slack, setting
+from napari_reg.stages.base import ImageStage, Progress, SearchingStage, setting
 from napari_reg.transforms import Transform
 
 _SCALE_STEP = 4 ** (1 / 5)
@@ -33,7 +33,7 @@ _CLEAR_MARGIN = 4.0
 _APART, _NEAR_HINT = 0.1, 0.15
 
 
-class Keypoints(ImageStage):
+class Keypoints(SearchingStage):
     """Matches keypoints under every turn, and fits the pose that most of them agree on.
 
     It looks at other scales only while no pose stands out. Volumes are matched by their corners,
@@ -55,18 +55,11 @@ class Keypoints(ImageStage):
     model: Literal["rigid", "similarity", "affine"] = setting(
         "affine", "The kind of transform to fit."
     )
-    mirror: bool = setting(True, "Also try the mirror image, as for a flipped section.")
-    max_scale: float = setting(
-        4.0,
-        "The largest scale factor, either way, to try where a pixel size is unknown.",
-        ge=1,
-        le=8,
-    )
-    landmark_slack: float = landmark_slack()
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         scene, features = self.scene(pair, start), self._features(pair)
-        turns, scales = self._turns(pair.ndim, features), self._scales(scene)
+        turns = self.with_mirrors(rotations(pair.ndim, features.turn_step))
+        scales = self._scales(scene)
         total = len(scales) * _STEPS_PER_SCALE + 1
         candidates: list[Candidate] = []
         best, evidence = self._choose(scene, candidates)
@@ -91,10 +84,6 @@ class Keypoints(ImageStage):
         kind = XFeatFeatures if self.features == "xfeat" else LearnedFeatures
         return kind(self.weights, pair.device)
 
-    def _turns(self, ndim: int, features: Features) -> np.ndarray:
-        turns = rotations(ndim, features.turn_step)
-        return np.concatenate([turns, turns * ([-1] + [1] * (ndim - 1))]) if self.mirror else turns
-
     def _scales(self, scene: Scene) -> np.ndarray:
         """Return the scales to try. Likely are equal fields of view, and then equal pixels."""
         if scene.pair.is_calibrated or scene.pair.hinted or self.model == "rigid":
@@ -108,13 +97,12 @@ class Keypoints(ImageStage):
     def _choose(self, scene: Scene, candidates: list[Candidate]) -> tuple[Candidate, Evidence]:
         """Return the best candidate, or the start if none beats chance, and its lead."""
         start = Candidate(np.eye(scene.grid.ndim + 1), 0.0)
-        corners = (scene.grid.corners + scene.grid.centre) / 2
         fixed, moving = content_widths(scene)
-        leash = scene.leash(self.landmark_slack / 100 * scene.width)
+        leash = scene.leash(self.slack / 100 * scene.width)
 
         def gap(one: Candidate, other: Candidate) -> float:
             width = min(fixed * matrices.mean_scale(other.pose), moving)
-            return float(pose_gaps(one.pose, other.pose, corners) / width)
+            return float(pose_gaps(one.pose, other.pose, scene.probes) / width)
 
         def is_allowed(candidate: Candidate) -> bool:
             is_near = not scene.pair.hinted or gap(candidate, start) < _NEAR_HINT

@@ -15,7 +15,7 @@ from napari_reg.optimisation.scene import Scene
 from napari_reg.optimisation.sweep import rotations, sweep
 from napari_reg.quality import Evidence
 from napari_reg.similarity.structure import StructureCorrelation
-from napari_reg.stages.base import ImageStage, Progress, setting
+from napari_reg.stages.base import Progress, SearchingStage, setting
 from napari_reg.transforms import LinearModel, Transform
 
 # Pixels across the images in a sweep. Steps of turn and scale move their rim by about 3 pixels.
@@ -24,6 +24,8 @@ _SCALE_STEP = 1.12
 _CANDIDATES = 6
 # Wrong poses stay below twice their runner-up's score. Well above this, the search ends early.
 _CLEAR_MARGIN = 2.5
+# How far the user's own start may be moved, as a share of the image's width.
+_NEAR_HINT = 0.15
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class _Attempt:
     size: float
 
 
-class Search(ImageStage):
+class Search(SearchingStage):
     """Correlates small copies at every turn and shift, then refines and ranks the best few.
 
     It looks at other scales, and then more closely, only while no pose stands out.
@@ -45,17 +47,10 @@ class Search(ImageStage):
 
     model: LinearModel = setting("affine", "The kind of transform that candidates are refined to.")
     max_turn: float = setting(180.0, "The largest rotation to try.", unit="°", ge=0, le=180)
-    mirror: bool = setting(True, "Also try the mirror image, as for a flipped section.")
-    max_scale: float = setting(
-        4.0,
-        "The largest scale factor, either way, to try where a pixel size is unknown.",
-        ge=1,
-        le=8,
-    )
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         scene = self.scene(pair, start)
-        corners = (scene.grid.corners + scene.grid.centre) / 2
+        corners = scene.probes
         identity = np.eye(pair.ndim + 1)
         attempts = self._attempts(scene)
         # Every refined pose with its significance, starting from the given one.
@@ -79,7 +74,7 @@ class Search(ImageStage):
             poses = np.concatenate([poses, np.linalg.inv(to_scaled) @ candidates])
             scores = np.concatenate([scores, significance])
 
-            best = 0 if pair.hinted else int(scores.argmax())
+            best = int(np.where(self._allowed(scene, poses), scores, -np.inf).argmax())
             apart = 3 * spacing * matrices.mean_scale(poses[best])
             rivals = np.flatnonzero(pose_gaps(poses, poses[best], corners) > apart)
             evidence = Evidence()
@@ -92,6 +87,14 @@ class Search(ImageStage):
             yield Progress(step, total, float(scores[best]), scene.corrected(poses[best]), evidence)
             if is_clear:
                 return
+
+    def _allowed(self, scene: Scene, poses: np.ndarray) -> np.ndarray:
+        """Say which poses respect the user's start and landmarks. The start itself always does."""
+        gaps = pose_gaps(poses, np.eye(scene.grid.ndim + 1), scene.probes)
+        leash = scene.leash(self.slack / 100 * scene.width)
+        return (gaps < (_NEAR_HINT * scene.width if scene.pair.hinted else np.inf)) & (
+            leash(poses) if leash else True
+        )
 
     def _attempts(self, scene: Scene) -> list[_Attempt]:
         size = _SIZE[scene.grid.ndim]
@@ -120,8 +123,7 @@ class Search(ImageStage):
         turns = rotations(ndim, 370 / size) if self.model != "translation" else np.eye(ndim)[None]
         cosines = (np.trace(turns, axis1=1, axis2=2) - (ndim - 2)) / 2
         turns = turns[cosines >= np.cos(np.radians(self.max_turn)) - 1e-9]
-        if self.mirror:
-            turns = np.concatenate([turns, turns * ([-1] + [1] * (ndim - 1))])
+        turns = self.with_mirrors(turns)
         if ndim == 2 and self._rescales:
             steps = round(size / _SIZE[2])
             scales = _SCALE_STEP ** (np.arange(-steps, steps + 1) * 3 / (2 * steps + 1))
@@ -139,8 +141,7 @@ class Search(ImageStage):
         """Return the poses refined, and how many pixels' worth of structure each explains."""
         unrefined = poses
         poses, scores = summit(climb_poses(Objective.of(coarse), poses, self.model, 10, 0.05))
-        corners = (scene.grid.corners + scene.grid.centre) / 2
-        rows = distinct(poses, scores, corners, 3 * spacing, 3)
+        rows = distinct(poses, scores, scene.probes, 3 * spacing, 3)
         poses = poses[np.r_[0, rows[rows != 0]] if keep_first else rows]
         spacing = max(spacing / (2 if scene.grid.ndim == 2 else 1.5), scene.finest)
         fine = StructureCorrelation(scene.fixed(spacing), scene.moving(spacing))
