@@ -5,15 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from napari_reg import inputs
 from napari_reg.deferred import torch
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image, Landmarks, Pair
-from napari_reg.presets import plans_for
+from napari_reg.presets import Plan, plans_for
 from napari_reg.quality import Evidence, Verdict, judge
-from napari_reg.quality.verdict import checked, support_for
+from napari_reg.quality.verdict import SOME_AGREEMENT, checked, support_for
 from napari_reg.result import Result
 from napari_reg.stages import LandmarkFit, Progress, Stage
 from napari_reg.transforms import Transform
@@ -67,55 +67,66 @@ def register_steps(
     landmarks = inputs.usable_landmarks(landmarks, pair)
     pair = replace(pair, hinted=bool(landmarks.having("fit")) or initial is not None)
     plans = plans_for(preset, pair)
-    # A recipe that has nothing else to go on fits the pairs that would otherwise only check.
-    fits = [isinstance(stage, LandmarkFit) for stage in plans[0].stages]
-    if fits and all(fits) and not landmarks.having("fit"):
-        landmarks = landmarks.as_role("fit")
+    lead, landmarks = _use_of(landmarks, plans[0].stages, has_start=initial is not None)
     pair = replace(pair, landmarks=landmarks.having("fit"))
-    lead = (
-        (LandmarkFit(model="pose"),) if pair.landmarks and initial is None and not any(fits) else ()
-    )
-    start = inputs.start(pair, initial)
 
-    results: list[Result] = []
+    best = yield from _best_attempt(plans, lead, pair, inputs.start(pair, initial))
+    # Only now, so that the check landmarks cannot sway the choice between plans.
+    verdict = checked(best.verdict, pair, best.evidence, landmarks.having("check"))
+    return Result(
+        transform=best.transform,
+        **verdict._asdict(),
+        fixed_grid=pair.fixed.grid,
+        moving_grid=pair.moving.grid,
+        preset=best.plan.preset,
+        choice=best.plan.choice,
+        recipe=best.plan.stages,
+        device=device,
+        seconds=time.perf_counter() - began,
+        landmarks=landmarks or None,
+        evidence=best.evidence,
+        fixed=fixed,
+        moving=contrasts[0],
+    )
+
+
+class _Attempt(NamedTuple):
+    plan: Plan
+    transform: Transform
+    evidence: Evidence
+    verdict: Verdict
+
+
+def _use_of(
+    landmarks: Landmarks, stages: Sequence[Stage], has_start: bool
+) -> tuple[tuple[Stage, ...], Landmarks]:
+    """Return the stages that make a start from the landmarks, and the roles that they play."""
+    fits = [isinstance(stage, LandmarkFit) for stage in stages]
+    if landmarks.having("fit"):
+        return () if has_start or any(fits) else (LandmarkFit(model="pose"),), landmarks
+    # A recipe that has nothing else to go on fits the pairs that would otherwise only check.
+    return (), landmarks.as_role("fit") if fits and all(fits) else landmarks
+
+
+def _best_attempt(
+    plans: Sequence[Plan], lead: Sequence[Stage], pair: Pair, start: Transform
+) -> Generator[Progress, None, _Attempt]:
+    """Try plans until one finds the pose. A later one wins only by a better verdict."""
+    attempts: list[_Attempt] = []
     for plan in plans:
-        earlier = sum(len(result.recipe) for result in results)
+        earlier = sum(len(attempt.plan.stages) for attempt in attempts)
         try:
             transform, evidence = yield from _run((*lead, *plan.stages), pair, start, earlier)
         except InputError:
-            if not results:
+            if not attempts:
                 raise
-            continue  # another start that this pair does not allow
-        evidence = replace(evidence, support=support_for(pair, transform, evidence))
-        # Judged without the check landmarks, which must not sway the choice between plans.
-        results.append(
-            Result(
-                transform=transform,
-                **judge(pair, transform, evidence)._asdict(),
-                fixed_grid=pair.fixed.grid,
-                moving_grid=pair.moving.grid,
-                preset=plan.preset,
-                choice=plan.choice,
-                recipe=plan.stages,
-                device=device,
-                landmarks=landmarks or None,
-                evidence=evidence,
-                fixed=fixed,
-                moving=contrasts[0],
-            )
-        )
-        if (
-            evidence.stands_out and results[-1].figures["agreeing"] > 0.3
-        ):  # no start would do better
+            continue  # a further start that this pair does not allow
+        support = support_for(pair, transform, evidence)
+        evidence = replace(evidence, support=support)
+        attempts.append(_Attempt(plan, transform, evidence, judge(pair, transform, evidence)))
+        if evidence.stands_out and support.agreeing >= SOME_AGREEMENT:
             break
-    best = max(results, key=_rank)
-    verdict = checked(
-        Verdict(best.status, best.reason, best.figures),
-        pair,
-        best.evidence,
-        landmarks.having("check"),
-    )
-    return replace(best, **verdict._asdict(), seconds=time.perf_counter() - began)
+    return max(attempts, key=lambda one: (one.verdict.status == "ok", one.evidence.stands_out))
 
 
 def _run(
@@ -136,11 +147,6 @@ def _run(
                 fraction=(index + progress.step / progress.total) / len(recipe),
             )
     return transform, evidence
-
-
-def _rank(result: Result) -> tuple[bool, bool]:
-    """A later plan wins only by a better verdict or a clear pose, not by a higher score."""
-    return result.status == "ok", result.evidence.stands_out
 
 
 def choose_device(device: str = "auto") -> str:

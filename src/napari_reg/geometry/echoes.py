@@ -14,7 +14,7 @@ def echo_sources(scan: Level) -> Level:
     """
     ndim, spacing = scan.grid.ndim, scan.grid.spacing
     slopes = [filters.differences(scan.values, axis + 1) / spacing[axis] for axis in range(ndim)]
-    interfaces = sum((slope.square() for slope in slopes), torch.tensor(0.0)).sqrt().sqrt()
+    interfaces = torch.stack(slopes).square().sum(dim=0).sqrt().sqrt()
     sheets = (scan.values - scan.smooth(scan.values, 1.5 * spacing.min())).abs().sqrt()
     weight = scan.weight
     if weight is not None:  # the rim of a mask is no interface

@@ -19,6 +19,7 @@ from napari_reg.transforms import Affine, Transform, fitting
 
 Status = Literal["ok", "doubtful", "failed"]
 
+SOME_AGREEMENT = 0.3
 _MIN_AGREEING = 0.85
 _MIN_OVERLAP = 0.25
 _MAX_FOLDED = 0.001
@@ -126,11 +127,11 @@ def _faults(
             "check that they show the same place.",
         )
     if evidence.margin is not None and not evidence.stands_out:
-        if support.agreeing < 0.3 and not pair.hinted:
+        if support.agreeing < SOME_AGREEMENT and not pair.hinted:
             yield (
                 "failed",
                 "No pose stands out and the images do not match; check that they show the same "
-                "place, or add a few landmarks.",
+                "place and that their pixel sizes are right, or add a few landmarks.",
             )
         yield (
             "doubtful",
