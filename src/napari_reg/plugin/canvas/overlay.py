@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.canvas.camera import Camera, Window
 from napari_reg.plugin.canvas.view_layers import LANDMARKS, OVERLAY, ViewLayers
 from napari_reg.workspace.views.marks import Marks, marks_on
+from napari_reg.workspace.views.plane import Plane
 from napari_reg.workspace.views.scene import Look, Scene
 
 _EXTRAS = {"jacobian": "Jacobian", "magnitude": "Displacement", "grid": "Grid", "arrows": "Arrows"}
@@ -28,6 +30,7 @@ class Canvas(QObject):
         self.layers = ViewLayers(self.viewer.layers, keys)
         self.is_idle = True
         self._framed: Work | None = None
+        self._plane: Plane | None = None
         self._style: tuple[object, ...] = ()
         # Queued, so that many changes make one request, and it still comes before the next redraw.
         self._outdated.connect(self._request, Qt.ConnectionType.QueuedConnection)
@@ -100,6 +103,18 @@ class Canvas(QObject):
 
         bench.drawing.submit(draw, partial(self._show, work, window, look), key="canvas")
         bench.await_drawing()
+        self._draw_ahead(work, window.plane, look)
+
+    def _draw_ahead(self, work: Work, plane: Plane, look: Look) -> None:
+        """Someone going through the slices will want the next, so the painter is given a start."""
+        last, self._plane = self._plane, plane
+        is_volume = last and len(last.origin) == len(plane.origin) == 3
+        if last and is_volume and plane.depth(last.origin) > 1e-6 and work.workspace.is_settled:
+            ahead = replace(plane, origin=2 * plane.origin - last.origin)
+            job = partial(
+                work.painter.scene, "overlay", ahead, work.workspace.state.transform, look
+            )
+            self.bench.drawing.submit(job, key="ahead")
 
     def _show(
         self, work: Work, window: Window, look: Look, drawn: tuple[Scene, Marks | None]

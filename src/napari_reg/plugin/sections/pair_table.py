@@ -150,5 +150,5 @@ class PairTable(QTableView):
                 self._pairs.index(self._pairs.ids.index(selected), 0)
             )
             flags = QItemSelectionModel.SelectionFlag
-            self.doItemsLayout()  # or a new last row is not scrolled fully into view
+            self.updateGeometries()  # or a new last row is not scrolled fully into view
             self.selectionModel().setCurrentIndex(index, flags.ClearAndSelect | flags.Rows)  # type: ignore[union-attr]

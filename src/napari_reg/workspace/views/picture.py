@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +16,7 @@ from napari_reg.workspace.views.plane import Plane
 
 # A volume of up to this many voxels is kept whole, so that any slice of it is at hand.
 _WHOLE = 40_000_000
-_KEPT = 4
+_KEPT_BLOCKS, _KEPT_PIXELS = 4, 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +51,13 @@ class _Block:
 
 
 class Source:
-    """Draws an image, and keeps the parts of it that were read last. For one thread at a time."""
+    """Draws an image, and keeps the latest pictures and parts read. For one thread at a time."""
 
     def __init__(self, image: Image) -> None:
         self.image = image
         self.limits: tuple[float, float] | None = None
         self._blocks: list[_Block] = []
-        self._still: dict[object, Picture] = {}
+        self._pictures: dict[object, Picture] = {}
 
     @cached_property
     def natural_limits(self) -> tuple[float, float]:
@@ -69,11 +70,7 @@ class Source:
 
     def still(self, plane: Plane) -> Picture:
         """Return the image where it is, on a plane in its own world."""
-        key = plane.key, self.limits
-        if key not in self._still:
-            recent = dict(list(self._still.items())[-2 * _KEPT :])
-            self._still = recent | {key: self._draw(plane, plane.knots(np.inf).points())}
-        return self._still[key]
+        return self._picture(plane, None, lambda: plane.knots(np.inf).points())
 
     def warped(self, plane: Plane, transform: Transform, knots: int) -> Picture:
         """Return the image seen through `transform`, on a plane in the fixed world.
@@ -82,7 +79,14 @@ class Source:
         """
         needed = transform.detail / plane.spacing.max() / 2
         gap = max(1, needed, np.sqrt(np.prod(plane.shape) / knots))
-        return self._draw(plane, transform(plane.knots(gap).points()))
+        return self._picture(plane, (transform, gap), lambda: transform(plane.knots(gap).points()))
+
+    def _picture(self, plane: Plane, how: object, world: Callable[[], np.ndarray]) -> Picture:
+        key = plane.key, self.limits, how
+        picture = self._pictures.pop(key, None) or self._draw(plane, world())
+        room = int(np.clip(_KEPT_PIXELS // np.prod(plane.shape), 1, 8))
+        self._pictures = dict(list(self._pictures.items())[-room:]) | {key: picture}
+        return picture
 
     def _draw(self, plane: Plane, world: np.ndarray) -> Picture:
         image, world = self.image, np.nan_to_num(world)
@@ -130,7 +134,7 @@ class Source:
         if level.dtype.kind == "f":
             np.nan_to_num(values, copy=False, posinf=0, neginf=0)
         block = _Block(level.grid.shape, stride, low, high, torch.from_numpy(values))
-        self._blocks = [block, *self._blocks[: _KEPT - 1]]
+        self._blocks = [block, *self._blocks[: _KEPT_BLOCKS - 1]]
         return block
 
 

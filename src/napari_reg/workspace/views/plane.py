@@ -18,7 +18,9 @@ class Plane:
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self.shape, self.origin.tobytes(), self.steps.tobytes()
+        """Equal for planes that differ only by rounding."""
+        origin = np.rint(1e4 * self.origin / self.spacing.min())
+        return self.shape, *origin.tolist(), self.steps.tobytes()
 
     @property
     def spacing(self) -> np.ndarray:
