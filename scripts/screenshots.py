@@ -77,6 +77,22 @@ def collagen() -> None:
     studio.close()
 
 
+def hard_pair() -> None:
+    studio = Studio("shg-bf", "dark")
+    dock, work, sample = studio.dock, studio.work, studio.sample
+    work.workspace.commit(edits.delete(work.workspace.state, sample.landmarks.ids))
+    dock.registering.keypoints.click()
+    studio.shoot("shg-matches")
+
+    dock.check.adopt.click()
+    state = work.workspace.state
+    slipped = state.landmarks.moving[0] + 20
+    work.workspace.commit(edits.place(state, state.landmarks.ids[0], "moving", slipped))
+    dock.check.extra.setCurrentText("Support")
+    studio.shoot("shg-support")
+    studio.close()
+
+
 def neurosurgery() -> None:
     studio = Studio("mri-us", "light")
     dock, work = studio.dock, studio.work
@@ -103,4 +119,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as state:
         os.environ["NAPARI_REG_STATE"] = state
         collagen()
+        hard_pair()
         neurosurgery()

@@ -95,7 +95,7 @@ def plans_for(preset: str | Sequence[Stage], pair: Pair) -> list[Plan]:
             f"There is no preset {preset!r}; choose one of auto, {', '.join(PRESETS)}."
         )
     name, looks = _BY_KIND[kind_of(pair)]
-    first = Plan(name, PRESETS[name].stages, f"The pair looks like {looks}, so '{name}' was used")
+    first = Plan(name, PRESETS[name].stages, f"Seen as {looks}, so '{name}' ran")
     others = [] if pair.hinted else _other_starts(name, pair.ndim)
     return [
         replace(first, choice=f"{first.choice}."),

@@ -72,7 +72,7 @@ def read_pairs(path: Path) -> Landmarks:
 
 def _summary(result: Result, out: Path) -> list[tuple[str, str]]:
     lines = [
-        ("Preset", f"{result.preset}. {result.choice}" if result.choice else result.preset),
+        ("Preset", result.choice or result.preset),
         ("Device", f"{result.device}, {result.seconds:.1f} s"),
         ("Status", f"{result.status}: {result.reason}"),
     ]

@@ -39,7 +39,9 @@ class View:
         pool = F.max_pool2d if self.grid.ndim == 2 else F.max_pool3d
         peaks = pool(self.saliency[None], block, ceil_mode=True, return_indices=True)
         heights, places = (part.flatten().numpy(force=True) for part in peaks)
-        best = np.argsort(-heights, kind="stable")[: min(most, (heights > 0).sum())]
+        # Every block has a peak, even on bare glass.
+        count = (heights > 0.15 * np.percentile(heights, 90)).sum()
+        best = np.argsort(-heights, kind="stable")[: min(most, count)]
         index = np.transpose(np.unravel_index(places[best], self.grid.shape))
         return self.grid.index_to_world(index)
 

@@ -15,6 +15,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_reg.plugin.lane import Lane
 from napari_reg.plugin.layers.taking import Taken
 from napari_reg.workspace import Side, State, Workspace
+from napari_reg.workspace.guidance import matches_of
 from napari_reg.workspace.measures import Measures, measure
 from napari_reg.workspace.placing import Placer
 from napari_reg.workspace.running import explain
@@ -102,7 +103,9 @@ class Bench(QObject):
     def look_now(self) -> Look:
         """The look, with a flicker's present phase as its mix, and as a draft while it moves."""
         mix = float(self._shows_moving) if self.look.blend == "Flicker" else self.look.mix
-        return replace(self.look, mix=mix, is_draft=not self._is_still)
+        work = self.work if self.look.extra == "matches" else None
+        matches = matches_of(work.workspace.state) if work else None
+        return replace(self.look, mix=mix, matches=matches, is_draft=not self._is_still)
 
     @property
     def _is_still(self) -> bool:

@@ -35,6 +35,7 @@ class Pairing(QObject):
         self.bench, self.layers = bench, bench.viewer.layers
         self.chosen: dict[Side, tuple[Layer, Choice]] = {}
         self.masks: dict[Side, MaskChoice] = {}
+        self.contrast: Layer | None = None  # a second one of the moving image
         self._earlier: dict[tuple[Layer, Layer], Work] = {}
         self._new: list[Layer] = list(self.layers)
         self._taken: dict[tuple[Layer, Choice], Taken] = {}
@@ -77,6 +78,7 @@ class Pairing(QObject):
         before = self.bench.work
         self.chosen = {other(side): chosen for side, chosen in self.chosen.items()}
         self.masks = {other(side): mask for side, mask in self.masks.items()}
+        self.contrast = None
         self._update()
         if before:
             self.bench.attempt(lambda work: swap_landmarks(before.workspace, work.workspace))
@@ -111,6 +113,7 @@ class Pairing(QObject):
                 labels = Image(mask.astype("u1"), image.grid, is_label=True, name=f"{side} mask")
                 self.masks[side] = MaskChoice(self.add(layer_data(labels)), leaves_out=False)
                 self.masks[side].layer.visible = False
+        self.contrast = next((self.add(layer_data(own)) for own in workspace.contrasts), None)
         self._open(Work(workspace, taken))
 
     def add(self, data: LayerData) -> Layer:
@@ -131,6 +134,14 @@ class Pairing(QObject):
         )
         work.workspace.masks = fixed, moving
 
+    def set_contrast(self, layer: Layer | None) -> None:
+        self.contrast = layer
+        self.changed.emit()
+
+    def contrast_images(self) -> tuple[Image, ...]:
+        layer = self.contrast
+        return () if layer is None else (taking.take(layer, self._first_choice(layer)).image,)
+
     def set_mask(self, side: Side, mask: MaskChoice | None) -> None:
         self.masks.pop(side, None)
         if mask:
@@ -140,6 +151,7 @@ class Pairing(QObject):
     def _assign(self, side: Side, layer: Layer, choice: Choice | None = None) -> None:
         if layer is not self.layer(side):
             self.masks.pop(side, None)  # it was painted for another image
+            self.contrast = None if side == "moving" else self.contrast
         self.chosen[side] = layer, choice or self._first_choice(layer)
 
     def _first_choice(self, layer: Layer) -> Choice:
@@ -249,6 +261,7 @@ class Pairing(QObject):
         self._watch(layer, "disconnect")
         self._forget(layer)
         self.masks = {side: mask for side, mask in self.masks.items() if mask.layer is not layer}
+        self.contrast = None if layer is self.contrast else self.contrast
         self._earlier = {key: work for key, work in self._earlier.items() if layer not in key}
         kept = {side: chosen for side, chosen in self.chosen.items() if chosen[0] is not layer}
         if kept != self.chosen:

@@ -12,6 +12,7 @@ from napari_reg.optimisation.blocks import MIN_BLOCKS, BlockScores, choose_block
 from napari_reg.optimisation.poses import climb_poses, summit
 from napari_reg.optimisation.scene import Scene
 from napari_reg.transforms import DisplacementField, Inverse, LinearModel, Transform, VelocityField
+from napari_reg.transforms.correction import LocalCorrection
 
 # In pixels of the working copy: half a block's side, how far it is slid, and a region's radius.
 _RADIUS = {2: 5, 3: 4}
@@ -54,9 +55,12 @@ class Support:
     def map(self, grid: Grid) -> Image:
         """Return over the fixed `grid`: 1 where borne out, -1 where off, 0 with no evidence."""
         lattice = grid.coarsened(max(self.region / 3, grid.spacing_for(100_000)))
-        votes = np.sign(self.tolerance - self.offsets)
-        values = self._spread(np.nan_to_num(votes), lattice.points().reshape(-1, grid.ndim))
-        return Image(values.reshape(lattice.shape).astype(np.float32), lattice, name="Support")
+        return Image(self.at(lattice.points()).astype(np.float32), lattice, name="Support")
+
+    def at(self, places: np.ndarray) -> np.ndarray:
+        """Return the map's values at fixed world points (..., ndim)."""
+        votes = np.nan_to_num(np.sign(self.tolerance - self.offsets))
+        return self._spread(votes, places.reshape(-1, places.shape[-1])).reshape(places.shape[:-1])
 
     def next_landmark(self, landmarks: Landmarks | None = None) -> np.ndarray | None:
         """Return the fixed point where a landmark would help most, or None if all is borne out.
@@ -108,9 +112,10 @@ def measure_support(pair: Pair, transform: Transform) -> Support:
 
 
 def is_free_form(transform: Transform) -> bool:
-    """Whether `transform` has a dense field, which can make even unrelated images agree."""
+    """Whether `transform` has a field fitted to the images, which can make any two agree."""
     parts = (part.forward if isinstance(part, Inverse) else part for part in transform.parts)
-    return any(isinstance(part, DisplacementField | VelocityField) for part in parts)
+    fields = (part for part in parts if isinstance(part, DisplacementField | VelocityField))
+    return any(not isinstance(field, LocalCorrection) for field in fields)
 
 
 def _spacing(scene: Scene) -> float:

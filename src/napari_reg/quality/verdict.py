@@ -76,16 +76,13 @@ def checked(verdict: Verdict, pair: Pair, evidence: Evidence, checks: Landmarks 
 
 
 def _praise(pair: Pair, figures: dict[str, Any], evidence: Evidence, support: Support) -> str:
-    lead = (
-        f"The pose scores {evidence.margin:.1f} times the next best, and"
-        if evidence.margin
-        else "Of the images,"
-    )
-    reason = (
-        f"{lead} {support.agreeing:.0%} of the regions with structure match within "
+    lead = ""
+    if evidence.margin:
+        lead = f"The pose scores {evidence.margin:.1f} times the next best, and "
+    return (
+        f"{lead}{support.agreeing:.0%} of the regions with structure match within "
         f"{_length(support.tolerance, pair)}."
-    )
-    return reason + " The moving image is mirrored." * figures["mirrored"]
+    ) + " The moving image is mirrored." * figures["mirrored"]
 
 
 def support_for(pair: Pair, transform: Transform, evidence: Evidence) -> Support:
@@ -106,6 +103,7 @@ def _figures(
     stretches = np.linalg.svd(overall[:-1, :-1], compute_uv=False)
     return {
         "margin": evidence.margin,
+        "clear_margin": evidence.clear_margin,
         "agreeing": support.agreeing,
         "disagreeing": support.disagreeing,
         "overlap": max(Scene(pair, transform, preparation_for(pair)).overlap),

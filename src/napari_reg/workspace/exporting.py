@@ -38,7 +38,12 @@ def result_of(state: State, pair: Pair) -> Result:
         return result
     preset = outcome.preset if state.verdict else f"{outcome.preset}, then by hand"
     return replace(
-        result, preset=preset, recipe=outcome.stages, device=outcome.device, seconds=outcome.seconds
+        result,
+        preset=preset,
+        choice=outcome.choice,
+        recipe=outcome.stages,
+        device=outcome.device,
+        seconds=outcome.seconds,
     )
 
 
@@ -61,6 +66,10 @@ class Repeat:
             if mask is not None:
                 labels = Image(mask.astype(np.uint8), image.grid, is_label=True)
                 self.files[f"{side}-mask"] = self._write(labels, f"{side}-mask")
+        self.contrasts = [
+            image.path or self._write(image, f"contrast-{number}")
+            for number, image in enumerate(request.contrasts, start=2)
+        ]
         if request.landmarks.complete.any():
             self.files["landmarks"] = io.write_landmarks(
                 request.landmarks, folder / "landmarks.csv"
@@ -93,6 +102,9 @@ class Repeat:
             if not self._is_placed_by(self.files[side], side):
                 grid = io.grid_to_json(getattr(self.pair, side).grid)
                 lines.append(f"{side} = {side}.replace(grid=nr.Grid(**{grid!r}))")
+        if self.contrasts:
+            others = ", ".join(f"nr.read_image({str(path)!r})" for path in self.contrasts)
+            lines.append(f"moving = [moving, {others}]")
         lines += ["result = nr.register(", *(f"    {each}," for each in (*SIDES, *options)), ")"]
         return "\n".join(
             [*lines, "print(result.status, result.reason)", "result.save('aligned')\n"]
@@ -115,7 +127,7 @@ class Repeat:
             files["recipe"] = self.folder / "recipe.json"
             with io.atomic(files["recipe"]) as draft:
                 draft.write_text(json.dumps([stage.model_dump() for stage in recipe], indent=2))
-        for option, path in files.items():
+        for option, path in (*files.items(), *(("contrast", path) for path in self.contrasts)):
             words += [f"--{option}", str(path)]
         words += ["--out", "aligned"]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -21,6 +21,14 @@ def pairs_as_used(state: State) -> Landmarks:
     return replace(landmarks, roles=["fit" if s else r for s, r in zip(steered, landmarks.roles)])
 
 
+def _pose_evidence(state: State) -> Evidence:
+    """A run's margin still speaks for its pose after a local correction, but not after a refit."""
+    verdict = state.outcome and state.outcome.verdict
+    if not verdict or state.fitted not in (None, "local"):
+        return Evidence()
+    return Evidence(verdict.figures.get("margin"), verdict.figures.get("clear_margin"))
+
+
 def verdict_on(state: State, pair: Pair) -> Verdict:
     """Judge from the images and the check pairs. A run's verdict stands unless they refute it."""
     own = state.verdict
@@ -29,7 +37,7 @@ def verdict_on(state: State, pair: Pair) -> Verdict:
     landmarks = pairs_as_used(state)
     hinted = replace(pair, landmarks=landmarks.having("fit"), hinted=True)
     try:
-        anew = judge(hinted, state.transform, Evidence(), landmarks.having("check"))
+        anew = judge(hinted, state.transform, _pose_evidence(state), landmarks.having("check"))
     except InputError as error:  # such as a blank image, which pairs can align all the same
         anew = Verdict("doubtful", str(error), {})
     if not own:

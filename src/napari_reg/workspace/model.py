@@ -44,6 +44,7 @@ class Workspace:
         start = State("Start", first, header_transform(self.pair))
         self.history = history or History(aligned(start, self.pair))
         self.masks: tuple[Any, Any] = (None, None)
+        self.contrasts: tuple[Image, ...] = ()
         self.run: Run | None = None
         self.scores: dict[Request, list[tuple[int, float]]] = {}  # as in each `Run`
         self.selected: str | None = None
@@ -135,9 +136,8 @@ class Workspace:
         """Start a run: `onward` from the alignment shown, else from the fit pairs or headers."""
         self._check_idle()
         initial = self.state.transform if onward else None
-        self.run = Run(
-            self.pair, Request(recipe, self.state.landmarks, self.masks, initial, device)
-        )
+        request = Request(recipe, self.state.landmarks, self.masks, initial, device, self.contrasts)
+        self.run = Run(self.pair, request)
         self.scores[self.run.request] = self.run.scores
         self.settled.emit()
 
@@ -180,6 +180,8 @@ class Workspace:
             stages=result.recipe,
             device=result.device,
             seconds=result.seconds,
+            choice=result.choice,
+            matches=result.evidence.matches,
         )
         if result.landmarks and all(isinstance(stage, LandmarkFit) for stage in result.recipe):
             # Such a recipe fits the check pairs if it has no others.

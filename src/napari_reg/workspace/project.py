@@ -28,7 +28,7 @@ from napari_reg.transforms import Transform
 from napari_reg.workspace.alignment import aligned, header_transform
 from napari_reg.workspace.history import History
 from napari_reg.workspace.model import Workspace
-from napari_reg.workspace.state import SIDES, Outcome, Request, State
+from napari_reg.workspace.state import Outcome, Request, State
 
 INDEX = "work.json"
 _FORMAT, _VERSION = "napari-reg work", 1
@@ -111,12 +111,15 @@ class Project:
             "stages": _recipe_to_json(outcome.stages),
             "device": outcome.device,
             "seconds": outcome.seconds,
+            "choice": outcome.choice,
+            "matches": _pairs_to_json(outcome.matches) if outcome.matches else None,
             "request": {
                 "recipe": _recipe_to_json(request.recipe),
                 "landmarks": _pairs_to_json(request.landmarks),
                 "masks": self._masks(request.masks),
                 "initial": self._part(request.initial),
                 "device": request.device,
+                "contrasts": [self._image(image) for image in request.contrasts],
             },
         }
 
@@ -156,16 +159,23 @@ def open_project(folder: Path, at_hand: AtHand = lambda name: None) -> Workspace
             return io.read_transform(folder / name)
         return np.load(folder / name, allow_pickle=False)
 
+    @cache
+    def read(described: str) -> Image:
+        return _read_image(json.loads(described), folder, part, at_hand)
+
+    def image(described: dict[str, Any]) -> Image:
+        return read(json.dumps(described))  # once, however many runs used it
+
     with reading(folder / INDEX, "a napari-reg work"):
-        fixed, moving = (_read_image(stored[side], folder, part, at_hand) for side in SIDES)
-        pair = Pair(fixed, moving)
-        outcomes = [_outcome_from_json(own, pair, part) for own in stored["outcomes"]]
+        pair = Pair(image(stored["fixed"]), image(stored["moving"]))
+        outcomes = [_outcome_from_json(own, pair, part, image) for own in stored["outcomes"]]
         states = [_state_from_json(own, pair, outcomes) for own in stored["states"]]
         history = History(states[0])
         history.states, history.parents = states, stored["parents"]
         history.go_to(range(len(states))[stored["index"]])
         workspace = Workspace(pair.fixed, pair.moving, history)
         workspace.masks = part(stored["masks"][0]), part(stored["masks"][1])
+        workspace.contrasts = outcomes[-1].request.contrasts if outcomes else ()
     return workspace
 
 
@@ -226,7 +236,12 @@ def _state_from_json(stored: dict[str, Any], pair: Pair, outcomes: list[Outcome]
     )
 
 
-def _outcome_from_json(stored: dict[str, Any], pair: Pair, part: Callable[[str], Any]) -> Outcome:
+def _outcome_from_json(
+    stored: dict[str, Any],
+    pair: Pair,
+    part: Callable[[str], Any],
+    image: Callable[[dict[str, Any]], Image],
+) -> Outcome:
     asked = stored["request"]
     request = Request(
         asked["recipe"] if isinstance(asked["recipe"], str) else _stages(asked["recipe"]),
@@ -234,6 +249,7 @@ def _outcome_from_json(stored: dict[str, Any], pair: Pair, part: Callable[[str],
         (part(asked["masks"][0]), part(asked["masks"][1])),
         part(asked["initial"]),
         asked["device"],
+        tuple(map(image, asked["contrasts"])),
     )
     return Outcome(
         part(stored["transform"]),
@@ -241,7 +257,8 @@ def _outcome_from_json(stored: dict[str, Any], pair: Pair, part: Callable[[str],
         _pairs_from_json(stored["steered_by"], pair),
         stored["verdict"] and Verdict(*stored["verdict"]),
         stages=_stages(stored["stages"]),
-        **{name: stored[name] for name in ("preset", "device", "seconds")},
+        matches=stored["matches"] and _pairs_from_json(stored["matches"], pair),
+        **{name: stored[name] for name in ("preset", "device", "seconds", "choice")},
     )
 
 

@@ -66,7 +66,7 @@ class Run:
         request = self.request
         steps = register_steps(
             pair.fixed,
-            pair.moving,
+            [pair.moving, *request.contrasts],
             request.recipe,
             landmarks=request.landmarks,
             masks=request.masks,

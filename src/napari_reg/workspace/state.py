@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from napari_reg.geometry import Landmarks
+from napari_reg.geometry import Image, Landmarks
 from napari_reg.quality.verdict import Verdict
 from napari_reg.stages import Stage
 from napari_reg.transforms import Model, Transform
@@ -32,6 +32,7 @@ class Request:
     masks: tuple[Any, Any] = (None, None)
     initial: Transform | None = None
     device: str = "auto"
+    contrasts: tuple[Image, ...] = ()  # of the moving image
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,8 @@ class Outcome:
     stages: tuple[Stage, ...] = ()
     device: str = ""
     seconds: float = 0.0
+    choice: str = ""
+    matches: Landmarks | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,14 @@ from napari_reg.workspace.views.marks import Marks, marks_on
 from napari_reg.workspace.views.plane import Plane
 from napari_reg.workspace.views.scene import Look, Scene
 
-_EXTRAS = {"jacobian": "Jacobian", "magnitude": "Displacement", "grid": "Grid", "arrows": "Arrows"}
+_EXTRAS = {
+    "jacobian": "Jacobian",
+    "magnitude": "Displacement",
+    "grid": "Grid",
+    "arrows": "Arrows",
+    "support": "Support",
+    "matches": "Matches",
+}
 
 
 class Canvas(QObject):
@@ -127,6 +134,7 @@ class Canvas(QObject):
             return
         (scene, marks), layers, extra = drawn, self.layers, _EXTRAS.get(look.extra, "")
         layers.cover(work.taken["fixed"].layer, work.taken["moving"].layer)
+        extra = "" if look.extra == "matches" and scene.matches is None else extra
         layers.keep_only(OVERLAY, extra, LANDMARKS if work.workspace.state.landmarks else "")
         was, self._style = self._style, (scene.transform, look)
         layers.put_overlay(scene.pixels, window, thumbnail=was != self._style and not look.is_draft)
@@ -134,6 +142,8 @@ class Canvas(QObject):
             layers.put_map(extra, scene.map, window)
         if scene.segments is not None:
             layers.put_segments(extra, scene.segments, window)
+        if scene.matches is not None and scene.inliers is not None:
+            layers.put_matches(extra, scene.matches, scene.inliers, window)
         if marks:
             layers.put_marks(marks, window, work.workspace.pair.fixed.grid.spacing.max())
         else:

@@ -13,7 +13,7 @@ from napari.utils.color import ColorValue
 
 from napari_reg.plugin.canvas.camera import Window
 from napari_reg.workspace.views.maps import Map
-from napari_reg.workspace.views.marks import COLOURS, Marks
+from napari_reg.workspace.views.marks import COLOURS, MATCH_COLOURS, Marks
 
 OVERLAY, LANDMARKS = "Overlay", "Landmarks"
 _MARK = "napari_reg_view"
@@ -53,7 +53,10 @@ class ViewLayers:
 
     def put_map(self, name: str, shown: Map, window: Window) -> None:
         legend, step = shown.legend, window.step * shown.plane.spacing / window.plane.spacing
-        limits = -0.01 * legend.values[-1] * legend.marks_folds, legend.values[-1]
+        limits = (
+            min(legend.values[0], -0.01 * legend.values[-1] * legend.marks_folds),
+            legend.values[-1],
+        )
         values = np.where(shown.measured, shown.values, np.nan)
         layer = self._put_image(
             name, values, window, step, False, opacity=0.7, contrast_limits=limits
@@ -72,6 +75,23 @@ class ViewLayers:
         else:
             self._add(name, Vectors, vectors, edge_color="#00e5ff", vector_style="line", opacity=1)
         _update(self.by_name[name], edge_width=1.5 * window.screen_pixel)
+
+    def put_matches(
+        self, name: str, world: np.ndarray, inliers: np.ndarray, window: Window
+    ) -> None:
+        """Inliers are discs and outliers crosses, so that colour is not all that parts them."""
+        points = window.to_layer(world)
+        layer = self.by_name.get(name)
+        if layer is None:
+            layer = self._add(name, Points, points[:0], border_color="white", border_width=0.12)
+        if not np.array_equal(layer.data, points):
+            layer.data, layer.editable = points, False
+            if len(points):
+                layer.features = {"inlier": inliers}
+                layer.symbol = np.where(inliers, "disc", "x")
+                layer.face_color = [MATCH_COLOURS[inlier] for inlier in inliers]
+        if len(points):
+            _update(layer, size=np.full(len(points), 9 * window.screen_pixel))
 
     def put_marks(self, marks: Marks, window: Window, thickness: float) -> None:
         """A ring is a fixed point, and a cross is where its partner has been brought."""

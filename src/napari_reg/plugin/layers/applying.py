@@ -10,13 +10,16 @@ from napari.layers import Image as ImageLayer
 from napari.layers import Labels, Layer, Points, Shapes, Surface
 
 from napari_reg.errors import InputError
-from napari_reg.geometry import Grid, Image, matrices
+from napari_reg.geometry import Grid, Image, Pair, matrices
 from napari_reg.plugin.layers.masking import outline
 from napari_reg.plugin.layers.showing import ORIGIN, LayerData, Origin
 from napari_reg.plugin.layers.taking import Taken, levels_of, origin_of, placement
+from napari_reg.synthesis import synthesise
+from napari_reg.transforms import Transform, resample
 from napari_reg.workspace.carrying import Carrier
 
 CARRIED = (ImageLayer, Labels, Points, Shapes, Surface)
+_MAX_SYNTHESISED = 4_000_000
 
 # What a carried layer keeps of its looks, where its kind has it.
 _KEPT = {
@@ -40,13 +43,7 @@ def carried(layer: Layer, carrier: Carrier, source: Taken, target: Taken) -> Lay
     }
     place = placement(target.layer, ndim)
     to_data = np.linalg.inv(target.to_world @ place)
-    linear = place[:-1, :-1]
-    leading = {"scale": layer.scale[:extra], "translate": layer.translate[:extra]}
-    if np.allclose(linear, np.diag(linear.diagonal())):
-        settings["scale"] = [*leading["scale"], *linear.diagonal()]
-        settings["translate"] = [*leading["translate"], *place[:-1, -1]]
-    else:
-        settings["affine"] = place
+    settings |= _placing(place, layer.scale[:extra], layer.translate[:extra])
 
     if isinstance(layer, ImageLayer | Labels):
         data = _pixels(layer, carrier, source, target, settings)
@@ -79,6 +76,35 @@ def carried(layer: Layer, carrier: Carrier, source: Taken, target: Taken) -> Lay
     return points, settings | {"size": layer.size * resize}, kind
 
 
+def synthesised(pair: Pair, transform: Transform, fixed: Taken) -> LayerData:
+    """Return the moving image as the fixed one's instrument would see it, lying on the fixed."""
+    made, lattice = synthesise(pair.moving, [(pair.fixed, pair.moving, transform)]), _lattice(fixed)
+    onto = lattice.coarsened(lattice.spacing_for(_MAX_SYNTHESISED))
+    settings = _placing(np.linalg.inv(fixed.to_world) @ onto.affine) | {
+        "name": f"{pair.moving.name} as {pair.fixed.name} (synthesised)",
+        "units": fixed.layer.units[-pair.ndim :],
+        "rgb": False,
+    }
+    return resample(made, transform, onto=onto).data, settings, "image"
+
+
+def _placing(place: np.ndarray, scale: Any = (), translate: Any = ()) -> dict[str, Any]:
+    """Return a layer's settings for the matrix `place`, after any leading axes' own."""
+    linear = place[:-1, :-1]
+    if not np.allclose(linear, np.diag(linear.diagonal())):
+        return {"affine": place}
+    return {"scale": [*scale, *linear.diagonal()], "translate": [*translate, *place[:-1, -1]]}
+
+
+def _lattice(target: Taken) -> Grid:
+    """Return the grid of a layer's pixels as the layer lays them out."""
+    ndim = target.image.ndim
+    shape = levels_of(target.layer)[0].shape[: target.layer.ndim][-ndim:]
+    return replace(
+        target.image.grid, shape=shape, affine=target.to_world @ placement(target.layer, ndim)
+    )
+
+
 def _pixels(
     layer: Layer, carrier: Carrier, source: Taken, target: Taken, settings: dict[str, Any]
 ) -> Any:
@@ -90,9 +116,7 @@ def _pixels(
         source.data_to_world(layer),
         source.image.grid.unit,
     )
-    place = target.to_world @ placement(target.layer, ndim)
-    shape = levels_of(target.layer)[0].shape[: target.layer.ndim][-ndim:]
-    onto = replace(target.image.grid, shape=shape, affine=place)
+    onto = _lattice(target)
     kind: dict[str, Any] = {
         "is_label": isinstance(layer, Labels),
         "is_rgb": getattr(layer, "rgb", False),

@@ -11,7 +11,7 @@ from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter, QPen, QPixmap
 
 from napari_reg.workspace import Side, State
-from napari_reg.workspace.views.marks import COLOURS, Marks
+from napari_reg.workspace.views.marks import COLOURS, MATCH_COLOURS, Marks
 from napari_reg.workspace.views.plane import Plane
 from napari_reg.workspace.views.scene import Scene
 
@@ -36,6 +36,13 @@ def paint_scene(painter: QPainter, plane: Plane, scene: Scene) -> None:
         painter.setPen(QPen(QColor("#00e5ff"), 0))
         ends = on_screen(plane, scene.segments).reshape(-1, 4).tolist()
         painter.drawLines([QLineF(*line) for line in ends])
+    if scene.matches is not None and scene.inliers is not None:
+        for (x, y), inlier in zip(on_screen(plane, scene.matches).tolist(), scene.inliers):
+            painter.setPen(QPen(QColor(MATCH_COLOURS[inlier]), 3 if inlier else 1.5))
+            if inlier:
+                painter.drawEllipse(QPointF(x, y), 1.5, 1.5)
+            else:
+                painter.drawLines([QLineF(x - 3, y - s, x + 3, y + s) for s in (3, -3)])
 
 
 def visible_points(plane: Plane, marks: Marks, thickness: float) -> dict[Side, np.ndarray]:

@@ -57,7 +57,8 @@ class Pane(QWidget):
         state, is_overlay = work.workspace.state, surface == "overlay"
         draft = min(1, (_DRAFT_PIXELS / (self.width() * self.height())) ** 0.5)
         plane = self.plane(draft if is_overlay and look.is_draft else self.devicePixelRatio())
-        asked = (plane.key, work.contrast, *(state.transform, state.landmarks, look) * is_overlay)
+        asked: tuple[object, ...] = (plane.key, work.contrast, look.matches)
+        asked += (state.transform, state.landmarks, look) * is_overlay
         self.update()
         if asked == self._asked:
             return

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+import numpy as np
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QListWidget, QSlider
 
@@ -9,7 +12,8 @@ from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.sections.charts import LegendBar
 from napari_reg.plugin.sections.figures import Figures
 from napari_reg.plugin.widgets import Combo, Section, Text, allow, button, column, describe, row
-from napari_reg.workspace.views.scene import BLENDS, Scene, key_to
+from napari_reg.workspace import guidance
+from napari_reg.workspace.views.scene import BLENDS, MAPS, Scene, key_to
 
 _EXTRAS = {
     "No map": "none",
@@ -17,10 +21,13 @@ _EXTRAS = {
     "Displacement": "magnitude",
     "Grid": "grid",
     "Arrows": "arrows",
+    "Support": "support",
+    "Matches": "matches",
 }
 _EXTRA_KEYS = {
     "grid": "A square grid, bent as the image was.",
     "arrows": "Arrows are true to scale, and point where the moving image was taken.",
+    "matches": "Blue matches agree with the alignment; orange crosses do not.",
 }
 
 
@@ -54,13 +61,54 @@ class CheckSection(Section):
             toggles=True,
         )
         column(self.more, self.history, row(self.go_back, self.compare))
-        self.lay_out(self.figures, row(self.blend, self.mix, self.extra), self.legend, self.key)
+        self.adopt = button(
+            "Use as landmarks",
+            "Turn a few well-spread matches into pairs that you can edit.",
+            bench.doing(lambda work: guidance.adopt_matches(work.workspace)),
+        )
+        self.suggest = button(
+            "Suggest a landmark",
+            "Start a pair where the images give the alignment least support.",
+            bench.doing(self._suggest),
+        )
+        self.adopt.setObjectName("small")
+        self.suggest.setObjectName("small")
+        views, below = (
+            row(self.blend, self.mix, self.extra),
+            row(self.key, self.adopt, self.suggest),
+        )
+        below.setStretch(0, 1)
+        self.lay_out(self.figures, views, self.legend, below)
+        for signal in (bench.restyled, bench.settled, self.figures.judge.judged):
+            signal.connect(self._offer_help)
+        bench.settled.connect(self._show_look)
         bench.restyled.connect(self._show_look)
         bench.drawn.connect(self._show_legend)
         bench.settled.connect(self._list_history)
         self.fold.toggled.connect(self._list_history)
         self._show_look()
         self._list_history()
+        self._offer_help()
+
+    def _offer_help(self) -> None:
+        bench, extra = self.bench, self.bench.look.extra
+        state = bench.work.workspace.state if bench.work and not bench.obstacle else None
+        verdict = self.figures.judge.verdict_on(state) if state else None
+        can_adopt = bool(state and extra == "matches" and guidance.matches_of(state))
+        is_wanted = bool(verdict and (verdict.status != "ok" or extra == "support"))
+        self.adopt.setVisible(can_adopt)
+        self.suggest.setVisible(is_wanted and not can_adopt)
+
+    def _suggest(self, work: Work) -> None:
+        def start_pair(point: np.ndarray) -> None:
+            if work is self.bench.work:
+                self.bench.show("side by side")
+                self.bench.visit(guidance.start_pair_at(work.workspace, point))
+                self.bench.tell("Drag the point onto a feature, then click its partner.")
+
+        workspace = work.workspace
+        job = partial(guidance.next_place, workspace.state, workspace.pair)
+        self.bench.judging.submit(job, start_pair)
 
     def _set_blend(self, name: str | None) -> None:
         if name is None:
@@ -88,17 +136,22 @@ class CheckSection(Section):
             allow(control, "" if bench.work else bench.obstacle)
         allow(self.mix, "" if is_shown else "The overlay is not shown.")
         self.compare.setChecked(bench.compared is not None)
-        has_map = is_shown and look.extra not in ("none", *_EXTRA_KEYS)
+        has_map = is_shown and look.extra in MAPS
         self.legend.setVisible(has_map)
         if not has_map:
             key = key_to(look, bench.work.workspace.pair) if bench.work and is_shown else ""
-            self.key.say(key and _EXTRA_KEYS.get(look.extra, key))
+            if look.extra == "matches" and not bench.look_now.matches:
+                self.key.say(key and "No matches yet: press Keypoints.")
+            else:
+                self.key.say(key and _EXTRA_KEYS.get(look.extra, key))
 
     def _show_legend(self, scene: Scene) -> None:
-        if scene.map and self.bench.look.extra not in ("none", *_EXTRA_KEYS):
+        if scene.map and self.bench.look.extra in MAPS:
             self.legend.legend = scene.map.legend
             self.legend.update()
-            self.key.say(f"{scene.map.legend.title}. Uncoloured: no data, so only extrapolated.")
+            is_extrapolated = self.bench.look.extra != "support"
+            note = " Uncoloured: no data, so only extrapolated." * is_extrapolated
+            self.key.say(f"{scene.map.legend.title}.{note}")
 
     def _list_history(self) -> None:
         work = self.bench.work

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication
 
 from napari_reg.plugin.bench import Work
 from napari_reg.plugin.keeping import Keeper
-from napari_reg.plugin.layers.applying import CARRIED, carried
+from napari_reg.plugin.layers.applying import CARRIED, carried, synthesised
 from napari_reg.plugin.layers.showing import LayerData
 from napari_reg.plugin.widgets import (
     Combo,
@@ -52,6 +52,12 @@ class ExportSection(Section):
         self.direction = Combo("Which image the layer belongs to now.", lambda _: None)
         self.direction.offer([("moving → fixed", "moving"), ("fixed → moving", "fixed")], "moving")
         self.apply = button("Apply", "Add a copy that lies on the other image.", doing(self._apply))
+        self.synthesise = button(
+            "Synthesise the fixed modality",
+            "Add a layer that shows the moving image as the fixed one's instrument would see it, "
+            "such as an SHG-like view of the H&E.",
+            doing(self._synthesise),
+        )
         self.copy_python = button(
             "Copy as Python",
             "A script that repeats the run.",
@@ -66,6 +72,7 @@ class ExportSection(Section):
             self.more,
             row("Carry", self.layer),
             row("", self.direction, self.apply),
+            row(self.synthesise),
             row(self.copy_python, self.copy_command),
         )
         self.lay_out(row(self.save, self.save_work, self.open_work))
@@ -91,7 +98,7 @@ class ExportSection(Section):
         unaligned = obstacle or (
             "" if state and state.is_aligned else "Register, or fit pairs first."
         )
-        for control in (self.save, self.apply, self.layer, self.direction):
+        for control in (self.save, self.apply, self.synthesise, self.layer, self.direction):
             allow(control, unaligned)
         unrun = "" if state and request_of(state) else "Let a registration finish first."
         for control in (self.copy_python, self.copy_command):
@@ -137,13 +144,17 @@ class ExportSection(Section):
         side, workspace = self.direction.value, work.workspace
         carrier = Carrier(workspace.pair, workspace.state.transform, side)
         job = partial(carried, self.layer.value, carrier, work.taken[side], work.taken[other(side)])
+        self._add_layer(job, "" if side == "moving" else " See it under Original layers.")
 
+    def _synthesise(self, work: Work) -> None:
+        pair, transform = work.workspace.pair, work.workspace.state.transform
+        self._add_layer(partial(synthesised, pair, transform, work.taken["fixed"]))
+
+    def _add_layer(self, job: Callable[[], LayerData], where: str = "") -> None:
         def show(data: LayerData) -> None:
-            name = self.pairing.add(data).name
-            where = "" if side == "moving" else " See it under Original layers."
-            self.bench.tell(f"Added the layer '{name}'.{where}")
+            self.bench.tell(f"Added the layer '{self.pairing.add(data).name}'.{where}")
 
-        self.bench.tell("Carrying it over…")
+        self.bench.tell("Making the layer…")
         self.bench.chores.submit(job, show)
 
     def _copy(self, as_text: Callable[[Repeat], str], work: Work) -> None:

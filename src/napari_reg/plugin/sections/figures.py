@@ -135,5 +135,6 @@ def _notes(measures: Measures) -> str:
             f"({floor['pairs']} pairs): a TRE below that means little."
         )
     if state.verdict and (run := state.outcome):
-        notes.append(f"Preset {run.preset}, {run.seconds:.1f} s on {run.device.upper()}.")
+        notes.append(run.choice or f"Preset {run.preset}.")
+        notes.append(f"{run.seconds:.1f} s on {run.device.upper()}.")
     return " ".join(notes)

@@ -82,6 +82,8 @@ class PairSection(Section):
             f"{side.capitalize()} is masked by '{mask.layer.name}'."
             for side, mask in pairing.masks.items()
         ]
+        if pairing.contrast is not None:
+            notes.append(f"'{pairing.contrast.name}' is a second contrast of moving.")
         if unknown:
             sides = " and ".join(unknown)
             notes.append(f"No pixel size for {sides}: type it in, or the scale is searched for.")
@@ -121,6 +123,18 @@ class SideDetails(QWidget):
         self.mask_combo = Combo(tip, partial(pairing.set_mask, side))
         self.mask_combo.offer(masks, pairing.masks.get(side))
         self.rows.addRow(caption("Mask"), self.mask_combo)
+        if side == "moving":
+            self._add_contrast()
+
+    def _add_contrast(self) -> None:
+        pairing = self.pairing
+        chosen = [pairing.layer(side) for side in SIDES]
+        others = [(own.name, own) for own in pairing.on_offer() if own not in chosen]
+        if others:
+            tip = "Another image that already lies on the moving one, such as T2 beside T1."
+            self.contrast_combo = Combo(tip, pairing.set_contrast)
+            self.contrast_combo.offer([("None", None), *others], pairing.contrast)
+            self.rows.addRow(caption("Also use"), self.contrast_combo)
 
     def _add_pixel_size(self) -> None:
         work = self.pairing.bench.work

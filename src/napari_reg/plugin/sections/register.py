@@ -34,6 +34,11 @@ class RegisterSection(Section):
             "Stop, and keep how far it got.",
             self.bench.doing(lambda w: w.workspace.cancel()),
         )
+        self.keypoints = button(
+            "Keypoints",
+            "Align by matching keypoints alone, at any turn and scale, and show the matches.",
+            self.bench.doing(self._match_keypoints),
+        )
         self.bar = QProgressBar()
         self.bar.setRange(0, 100)
         self.onward = describe(
@@ -42,7 +47,9 @@ class RegisterSection(Section):
         )
         self.about = Text(name="hint")
         self._forms = column(self.more, self.about)
-        self.lay_out(row("Preset", self.preset, self.go, self.cancel), self.bar, self.onward)
+        self.lay_out(
+            row("Preset", self.preset, self.go, self.keypoints, self.cancel), self.bar, self.onward
+        )
         self.fold.toggled.connect(self._list_stages)
         self.bench.opened.connect(self._list_stages)
         self.bench.settled.connect(self._refresh)
@@ -59,6 +66,14 @@ class RegisterSection(Section):
             raise InputError("Every stage is unticked; tick at least one under Stages.")
         recipe = stages if stages != self._stages else self.preset.value
         onward = self.onward.isChecked() and work.workspace.state.is_aligned
+        self._run(work, recipe, onward)
+
+    def _match_keypoints(self, work: Work) -> None:
+        self._run(work, "keypoints", onward=False)
+        self.bench.restyle(extra="matches")
+
+    def _run(self, work: Work, recipe: str | tuple[Stage, ...], onward: bool) -> None:
+        work.workspace.contrasts = self.pairing.contrast_images()
         start = self.bench.doing(lambda work: work.workspace.register(recipe, onward=onward))
         if self.pairing.masks:
             self.bench.chores.submit(partial(self.pairing.read_masks, work), start)
@@ -96,6 +111,9 @@ class RegisterSection(Section):
         work, obstacle = self.bench.work, self.bench.obstacle
         is_running = bool(work and work.workspace.run)
         allow(self.go, obstacle)
+        allow(self.keypoints, obstacle)
+        self.keypoints.setVisible(not is_running)  # Cancel takes its place
+        self.cancel.setVisible(is_running)
         for control in (self.preset, self.more, self.onward):
             allow(control, obstacle if is_running else "")
         allow(self.cancel, "" if is_running else "No registration is running.")

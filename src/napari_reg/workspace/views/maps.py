@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_reg.geometry import Pair, matrices, units
+from napari_reg.quality import Support
 from napari_reg.transforms import Affine, Transform
 from napari_reg.workspace.measures import has_data
 from napari_reg.workspace.views.plane import Plane
@@ -46,6 +47,23 @@ class Map:
     legend: Legend
 
 
+def support_map(support: Support, pair: Pair, plane: Plane) -> Map:
+    knots = _knots(plane)
+    points = knots.points()
+    legend = Legend(
+        "Do the images confirm the alignment? Pale: they cannot tell",
+        tuple(np.linspace(-1, 1, 5)),
+        tuple(_BLUE_TO_ORANGE[::-1]),
+        "match elsewhere",
+        "match here",
+    )
+    return Map(knots, support.at(points).astype(np.float32), has_data(pair.fixed, points), legend)
+
+
+def _knots(plane: Plane) -> Plane:
+    return plane.knots(max(1, np.sqrt(np.prod(plane.shape) / 12_000)))
+
+
 class Deformation:
     """A transform, taken apart into an overall pose and the displacement that remains.
 
@@ -77,7 +95,7 @@ class Deformation:
         return np.linalg.det(self.transform.jacobian(points)) / unchanged
 
     def jacobian(self, plane: Plane) -> Map:
-        knots = self._knots(plane)
+        knots = _knots(plane)
         ratios = self.size_ratio(knots.points())
         seen = np.append(
             ratios[has_data(self.pair.fixed, knots.points())], self.size_ratio(self._probes)
@@ -102,7 +120,7 @@ class Deformation:
         values = tuple(np.linspace(0, top, 5))
         title = f"Distance from {self.origin}"
         legend = Legend(title, values, tuple(_VIRIDIS), "0", f"{top:g} {unit}")
-        knots = self._knots(plane)
+        knots = _knots(plane)
         return self._map(knots, np.linalg.norm(self.displacement(knots.points()), axis=-1), legend)
 
     def grid(self, plane: Plane) -> np.ndarray:
@@ -130,9 +148,6 @@ class Deformation:
     def _largest(self) -> float:
         largest = np.linalg.norm(self.displacement(self._probes), axis=-1).max()
         return max(float(largest), 0.5 * float(self.pair.fixed.grid.spacing.min()))
-
-    def _knots(self, plane: Plane) -> Plane:
-        return plane.knots(max(1, np.sqrt(np.prod(plane.shape) / 12_000)))
 
     def _square(self, plane: Plane, count: int) -> Plane:
         extent = plane.spacing * plane.shape

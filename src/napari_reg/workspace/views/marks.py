@@ -14,6 +14,7 @@ from napari_reg.workspace.state import Side
 
 # From Okabe and Ito's palette, which every kind of colour vision can tell apart.
 COLOURS = {"fit": "#f0e442", "check": "#56b4e9", "off": "#999999", "suspicious": "#ff7f0e"}
+MATCH_COLOURS = {True: "#0072b2", False: "#e69f00"}  # by whether the match is an inlier
 
 
 @dataclass(frozen=True, eq=False)

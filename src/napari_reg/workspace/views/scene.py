@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from napari_reg.deferred import Tensor
-from napari_reg.geometry import Pair
+from napari_reg.geometry import Landmarks, Pair
+from napari_reg.quality import Support, measure_support
 from napari_reg.transforms import Transform
 from napari_reg.workspace.placing import Surface
 from napari_reg.workspace.views import blending
-from napari_reg.workspace.views.maps import Deformation, Map
+from napari_reg.workspace.views.maps import Deformation, Map, support_map
 from napari_reg.workspace.views.picture import Picture, Source
 from napari_reg.workspace.views.plane import Plane
 
-Extra = Literal["none", "grid", "arrows", "magnitude", "jacobian"]
+Extra = Literal["none", "grid", "arrows", "magnitude", "jacobian", "support", "matches"]
+MAPS = ("magnitude", "jacobian", "support")
 
 
 class Blend(NamedTuple):
@@ -52,18 +54,24 @@ class Look:
     mix: float = 0.5
     extra: Extra = "none"
     against: Transform | None = None
+    matches: Landmarks | None = None
     is_draft: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """RGBA `pixels` on `plane`, and what lies over them: a map, or world segments (N, 2, ndim)."""
+    """RGBA `pixels` on `plane`, and what lies over them: a map, segments or matches.
+
+    Segments are (N, 2, ndim) and matches (N, ndim), in the world; `inliers` says which agree.
+    """
 
     plane: Plane
     pixels: np.ndarray
     transform: Transform | None = None
     map: Map | None = None
     segments: np.ndarray | None = None
+    matches: np.ndarray | None = None
+    inliers: np.ndarray | None = None
 
 
 class Painter:
@@ -72,21 +80,37 @@ class Painter:
     def __init__(self, pair: Pair) -> None:
         self.pair = pair
         self.sources = {"fixed": Source(pair.fixed), "moving": Source(pair.moving)}
+        self._support: Support | None = None
 
     def scene(self, surface: Surface, plane: Plane, transform: Transform, look: Look) -> Scene:
+        scene = self._picture(surface, plane, transform, look)
+        if not look.matches:
+            return scene
+        side = "moving" if surface == "moving" else "fixed"
+        points = getattr(look.matches, side)
+        near = plane.depth(points) <= 3 * getattr(self.pair, side).grid.spacing.max()
+        inliers = np.array(look.matches.roles) == "fit"
+        return replace(scene, matches=points[near], inliers=inliers[near])
+
+    def _picture(self, surface: Surface, plane: Plane, transform: Transform, look: Look) -> Scene:
         if surface != "overlay":
             return Scene(plane, blending.to_pixels(self.sources[surface].still(plane).colour))
         fixed, moving = self.sources["fixed"], self.sources["moving"]
         knots = 3_000 if look.is_draft else 20_000
         under = moving.warped(plane, look.against, knots) if look.against else fixed.still(plane)
-        if look.extra in ("jacobian", "magnitude"):
+        if look.extra in MAPS:
             colour = under.signal[None]  # other colours would be read as the map's
         else:
             over = moving.warped(plane, transform, knots)
             colour = BLENDS[look.blend].combine(under, over, look.mix)
         pixels = blending.to_pixels(colour * 0.6 if look.extra in ("grid", "arrows") else colour)
-        if look.extra == "none":
+        if look.extra in ("none", "matches"):
             return Scene(plane, pixels, transform)
+        if look.extra == "support":
+            # Too slow to follow a drag or a run, so it catches up when they end.
+            if not self._support or not (look.is_draft or self._support.transform is transform):
+                self._support = measure_support(self.pair, transform)
+            return Scene(plane, pixels, transform, map=support_map(self._support, self.pair, plane))
         drawn = getattr(Deformation(self.pair, transform, look.against), look.extra)(plane)
         if isinstance(drawn, Map):
             return Scene(plane, pixels, transform, map=drawn)
