@@ -72,7 +72,7 @@ def register_steps(
 
     best = yield from _best_attempt(plans, lead, pair, inputs.start(pair, initial))
     # Only now, so that the check landmarks cannot sway the choice between plans.
-    verdict = checked(best.verdict, pair, best.evidence, landmarks.having("check"))
+    verdict = checked(best.verdict, pair, best.transform, landmarks.having("check"))
     return Result(
         transform=best.transform,
         **verdict._asdict(),

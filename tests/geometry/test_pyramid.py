@@ -64,3 +64,8 @@ def test_automatic_masks_find_the_fan_and_the_tissue():
         found = valid(nr.Image(slide), contrast=contrast, ignore_glass=True)
         assert found[disc].all()
         assert not found[~ndimage.binary_dilation(disc, iterations=6)].any()
+
+
+def test_white_is_that_of_the_camera_and_not_of_the_type():
+    stain = np.random.default_rng(0).integers(2000, 4000, (40, 40, 3), "uint16")
+    assert nr.Image(stain).background == 4095

@@ -37,7 +37,7 @@ def test_unrelated_images_are_never_ok(preset):
 def test_a_search_that_finds_nothing_has_failed(ndim):
     result = nr.register(texture(ndim, 1), texture(ndim, 2), [BlockMatch()])
     assert result.status == "failed"
-    assert "No pose stands out" in result.reason
+    assert "No position stands out" in result.reason
 
 
 def test_a_deformation_cannot_vouch_for_itself():
@@ -89,6 +89,16 @@ def test_check_landmarks_measure_and_can_lower_the_verdict_but_never_steer():
     assert "further apart than before" in wrong.reason
     assert right.figures["tre"]["after"]["mean"] < 0.1 < 2 < right.figures["tre"]["before"]["mean"]
     np.testing.assert_array_equal(wrong.transform.matrix, plain.transform.matrix)
+
+
+def test_check_landmarks_far_apart_are_doubtful_even_if_they_were_further_before():
+    truth = nr.Affine.similarity(150)
+    points = np.array([[-40.0, 0], [40, 10], [0, -40], [0, 300]])
+    pairs = nr.Landmarks(points, truth(points) + 15)
+    result = judged(*pair_under(truth), truth, landmarks=pairs)
+    assert result.figures["tre"]["after"]["mean"] < result.figures["tre"]["before"]["mean"]
+    assert result.status == "doubtful"
+    assert "1 of 4 lie outside the images" in result.reason
 
 
 def test_swapped_landmarks_are_reported_as_a_fold():

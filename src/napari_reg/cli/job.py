@@ -86,6 +86,8 @@ def _summary(result: Result, out: Path) -> list[tuple[str, str]]:
                 f"{tre['pairs']} check pairs)",
             )
         ]
+        if tre["outside"]:
+            lines += [("", f"{tre['outside']} of them lie outside the images; check their units")]
     elif result.landmarks:
         lines += [("TRE", "not measured, as no pair has the role 'check'")]
     return [*lines, ("Result", str(out)), ("Overlay", str(out / OVERLAY))]

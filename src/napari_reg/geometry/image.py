@@ -131,7 +131,9 @@ class Image:
         finite = self.preview[np.isfinite(self.preview)]
         if not self.is_bright_field:
             return float(finite.min(initial=0))
-        return np.iinfo(self.dtype).max if self.dtype.kind == "u" else float(finite.max())
+        # A 12-bit camera's white is 4095, whatever type it is stored in.
+        brightest = float(finite.max())
+        return 2 ** max(8, int(brightest).bit_length()) - 1 if self.dtype.kind == "u" else brightest
 
     def _edges(self) -> list[np.ndarray]:
         grey = self.preview[..., 0]

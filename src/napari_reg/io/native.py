@@ -52,6 +52,11 @@ def read_transform(
     path = transform_file(path)
     if format not in (None, "napari-reg"):
         raise InputError(f"The transform format {format!r} is unknown; use 'napari-reg'.")
+    if path.suffix.lower() in (".h5", ".tfm", ".mat", ".txt"):
+        raise InputError(
+            f"'{path.name}' is in another tool's format, which cannot be read; "
+            f"choose the {FILE_NAME} of a result."
+        )
     with reading(path, "a napari-reg transform"):
         with zipfile.ZipFile(path) as archive:
             check_size(path, [sum(member.file_size for member in archive.infolist())])

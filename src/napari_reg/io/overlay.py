@@ -1,4 +1,4 @@
-"""A picture of a pair before and after: fixed in magenta, moving in green, agreement in white."""
+"""A picture of a pair before and after: fixed in green, moving in magenta, agreement in white."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ def write_overlay(fixed: Image, moving: Image, transform: Transform, path: Path)
     for title, mapping in (("Before", before), ("After", transform)):
         moved = [_brightness(moving, mapping, view) for view in views]
         sheet = PIL.Image.fromarray(_sheet(still, moved))
-        caption = f"{title}: fixed in magenta, moving in green"
+        caption = f"{title}: fixed in green, moving in magenta"
+        if fixed.ndim == 3 and fixed.grid.frame == "ras":
+            caption += ". Axial and coronal with the patient's right at the right; sagittal"
         ImageDraw.Draw(sheet).text((_GAP, 4), caption, fill="white", font_size=15)
         sheets.append(np.asarray(sheet))
     picture = np.concatenate(sheets, axis=1 if fixed.ndim == 2 else 0)
@@ -70,10 +72,12 @@ def _brightness(image: Image, transform: Transform, view: Grid) -> np.ndarray:
 
 def _sheet(fixed: list[np.ndarray], moving: list[np.ndarray]) -> np.ndarray:
     height = max(map(len, fixed))
-    width = max(sum(panel.shape[1] + _GAP for panel in fixed) + _GAP, 320)
+    width = max(
+        sum(panel.shape[1] + _GAP for panel in fixed) + _GAP, 320 if len(fixed) == 1 else 860
+    )
     sheet = np.full((_CAPTION + height + _GAP, width, 3), 48, np.uint8)
     left = _GAP
-    for magenta, green in zip(fixed, moving):
+    for green, magenta in zip(fixed, moving):
         rows, columns = magenta.shape
         top = _CAPTION + (height - rows) // 2
         sheet[top : top + rows, left : left + columns] = np.dstack([magenta, green, magenta])

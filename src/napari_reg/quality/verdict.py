@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ _MIN_AGREEING = 0.85
 _MIN_OVERLAP = 0.25
 _MAX_FOLDED = 0.001
 _MAX_STRETCH = 1.5
+_MAX_TRE_IN_TOLERANCES = 4
 
 
 class Verdict(NamedTuple):
@@ -44,41 +44,44 @@ def judge(
         if faults
         else ("ok", _praise(pair, figures, evidence, support))
     )
-    return checked(
-        Verdict(status, reason, figures), pair, replace(evidence, support=support), checks
-    )
+    return checked(Verdict(status, reason, figures), pair, transform, checks)
 
 
-def checked(verdict: Verdict, pair: Pair, evidence: Evidence, checks: Landmarks | None) -> Verdict:
-    """Add the TRE at `checks` to a verdict. They can lower it, but never raise it."""
-    support = evidence.support
-    if not checks or support is None:
+def checked(
+    verdict: Verdict, pair: Pair, transform: Transform, checks: Landmarks | None
+) -> Verdict:
+    """Add the TRE at `checks` to the images' own verdict. They can lower it, but never raise it."""
+    if not checks:
         return verdict
     before, after = (
         error_summary(target_registration_error(state, checks))
-        for state in (Affine(pair.header_matrix), support.transform)
+        for state in (Affine(pair.header_matrix), transform)
     )
-    tre = {"unit": pair.moving.grid.unit, "pairs": len(checks), "before": before, "after": after}
-    verdict = verdict._replace(figures=verdict.figures | {"tre": tre})
-    to_moving = verdict.figures["scale"] * matrices.mean_scale(pair.header_matrix)
-    # Landmarks are not placed exactly, so a small rise means nothing.
-    if (
-        verdict.status == "failed"
-        or after["mean"] <= before["mean"] + support.tolerance / 2 * to_moving
-    ):
-        return verdict
-    reason = (
-        f"The check landmarks are further apart than before ({after['mean']:.3g} "
-        f"{units.symbol(pair.moving.grid.unit)}, from {before['mean']:.3g}); "
-        "look at both the overlay and the landmarks."
-    )
-    return verdict._replace(status="doubtful", reason=reason)
+    inside = pair.fixed.grid.contains(checks.fixed) & pair.moving.grid.contains(checks.moving)
+    outside, unit = int((~inside).sum()), pair.moving.grid.unit
+    tre = {"unit": unit, "pairs": len(checks), "outside": outside, "before": before, "after": after}
+    figures, symbol = verdict.figures | {"tre": tre}, units.symbol(unit)
+    tolerance = figures["tolerance"] * figures["scale"] * matrices.mean_scale(pair.header_matrix)
+    # Landmarks are not placed exactly, so a small rise or a few strays mean nothing.
+    problem = ""
+    if after["mean"] > before["mean"] + tolerance / 2:
+        problem = (
+            f"further apart than before ({after['mean']:.3g} {symbol}, from {before['mean']:.3g})"
+        )
+    elif after["median"] > _MAX_TRE_IN_TOLERANCES * tolerance:
+        problem = f"{after['median']:.3g} {symbol} apart at the median"
+    if not problem or verdict.status == "failed":
+        return verdict._replace(figures=figures)
+    advice = "look at both the overlay and the landmarks"
+    if outside:
+        advice = f"{outside} of {len(checks)} lie outside the images, so check their units"
+    return Verdict("doubtful", f"The check landmarks are {problem}; {advice}.", figures)
 
 
 def _praise(pair: Pair, figures: dict[str, Any], evidence: Evidence, support: Support) -> str:
     lead = ""
     if evidence.margin:
-        lead = f"The pose scores {evidence.margin:.1f} times the next best, and "
+        lead = f"This position scores {evidence.margin:.1f} times the next best, and "
     return (
         f"{lead}{support.agreeing:.0%} of the regions with structure match within "
         f"{_length(support.tolerance, pair)}."
@@ -104,6 +107,7 @@ def _figures(
     return {
         "margin": evidence.margin,
         "clear_margin": evidence.clear_margin,
+        "tolerance": support.tolerance,
         "agreeing": support.agreeing,
         "disagreeing": support.disagreeing,
         "overlap": max(Scene(pair, transform, preparation_for(pair)).overlap),
@@ -128,12 +132,12 @@ def _faults(
         if support.agreeing < SOME_AGREEMENT and not pair.hinted:
             yield (
                 "failed",
-                "No pose stands out and the images do not match; check that they show the same "
+                "No position stands out and the images do not match; check that they show the same "
                 "place and that their pixel sizes are right, or add a few landmarks.",
             )
         yield (
             "doubtful",
-            f"Another pose fits {'better' if evidence.margin < 1 else 'almost as well'}; "
+            f"Another position fits {'better' if evidence.margin < 1 else 'almost as well'}; "
             "look at the overlay, and add a few landmarks if it is wrong.",
         )
     if figures["folded_share"] > _MAX_FOLDED:
@@ -150,15 +154,16 @@ def _faults(
             "from where they are; add landmarks there, or allow a deformation.",
         )
     if support.agreeing < _MIN_AGREEING:
+        share = f"Only {support.agreeing:.0%}" if support.agreeing >= 0.01 else "None"
         yield (
             "doubtful",
-            f"Only {support.agreeing:.0%} of the regions have structure that confirms the "
-            "alignment; check it by eye or with landmarks.",
+            f"{share} of the regions have structure that confirms the alignment; "
+            "check it by eye or with landmarks.",
         )
     if is_free_form(support.transform) and evidence.margin is None:
         yield (
             "doubtful",
-            "No other pose was tried, and a deformation can make unrelated images agree; "
+            "No other position was tried, and a deformation can make unrelated images agree; "
             "check by eye, or start with a search.",
         )
     if pair.is_calibrated and not 1 / _MAX_STRETCH < figures["scale"] < _MAX_STRETCH:

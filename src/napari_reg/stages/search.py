@@ -42,7 +42,7 @@ class Search(SearchingStage):
     It looks at other scales, and then more closely, only while no pose stands out.
     """
 
-    title: ClassVar[str] = "Pose search"
+    title: ClassVar[str] = "Position search"
     method: Literal["search"] = "search"
 
     model: LinearModel = setting("affine", "The kind of transform that candidates are refined to.")

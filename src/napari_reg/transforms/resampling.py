@@ -26,6 +26,8 @@ def resample(
     label maps. Where there is no data it is `fill` (by default `moving.background`) and its mask
     is False. Work goes tile by tile, and reads only the part of a lazy image that it needs.
     """
+    if not isinstance(moving, Image):
+        raise InputError("A bare array has no place in the world; wrap it, as in Image(array).")
     if not moving.ndim == transform.ndim == onto.ndim:
         raise InputError(
             f"A {moving.ndim}D image cannot go through a {transform.ndim}D transform onto a "
