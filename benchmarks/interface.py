@@ -155,7 +155,17 @@ def slices(window: Window) -> Iterator[Row]:
     def page(frame: int) -> None:
         window.viewer.dims.set_current_step(0, 60 + frame)
 
-    yield "New slice of a warped 256³ volume", window.median_ms(page, window.canvas), "ms", 33
+    def jump(frame: int) -> None:
+        window.viewer.dims.set_current_step(0, int(shuffled[frame]))
+
+    shuffled = rng.permutation(np.arange(130, 250))
+    for how, step in (("in order", page), ("a jump", jump)):
+        yield (
+            f"New slice of a warped 256³ volume, {how}",
+            window.median_ms(step, window.canvas),
+            "ms",
+            33,
+        )
 
 
 def run(window: Window) -> Iterator[Row]:

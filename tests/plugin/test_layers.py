@@ -19,6 +19,7 @@ from napari_reg.geometry import matrices
 from napari_reg.plugin import reader
 from napari_reg.plugin.layers.applying import carried
 from napari_reg.plugin.layers.masking import MaskChoice, mask_on
+from napari_reg.plugin.layers.showing import layer_data
 from napari_reg.plugin.layers.taking import Choice, first_choice, take
 from napari_reg.plugin.sections.pair import typed_sizes
 from napari_reg.workspace.carrying import Carrier
@@ -76,6 +77,26 @@ def test_a_layers_whole_placement_is_honoured():
     assert grid.unit == "um"
     expected = np.array(layer.data_to_world((4, 7)))[::-1] / 1000
     np.testing.assert_allclose(grid.index_to_world((4, 7)), expected)
+
+
+@pytest.mark.parametrize(
+    ("placed", "unit", "spacing"),
+    [
+        ({"scale": (0.5, 0.5)}, "px", (1, 1)),
+        ({"rotate": 20}, "px", (1, 1)),
+        ({"scale": (0.5, 2)}, "um", (0.5, 2)),
+        ({"scale": (0.5, 0.5), "translate": (9, 4)}, "um", (0.5, 0.5)),
+    ],
+)
+def test_px_means_pixels_whatever_the_scale(placed, unit, spacing):
+    ours = Layer.create(*layer_data(nr.Image(noise(9, 12))))
+    for name, value in placed.items():
+        setattr(ours, name, value)
+    for own in map(taken, (ours, Image(noise(9, 12), **placed))):
+        assert (own.image.grid.unit, own.has_assumed_unit) == (unit, unit == "um")
+        np.testing.assert_allclose(own.image.grid.spacing, spacing)
+        world = matrices.apply(own.to_world, own.layer.data_to_world((4, 7)))
+        np.testing.assert_allclose(own.image.grid.world_to_index(world), (4, 7))
 
 
 def test_the_pixel_size_that_naparis_reader_drops_is_fetched(tmp_path):

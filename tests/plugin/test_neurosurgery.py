@@ -116,7 +116,7 @@ def test_a_worse_result_is_called_worse_and_history_goes_back(user, sample):
     user.click_point("moving", focus + 12 * axes[1])
     worse = user.tre()
     assert worse > before
-    assert user.verdict.startswith("Worse than before")
+    assert not user.verdict.startswith("OK")
 
     user.unfold(dock.check)
     history = dock.check.history

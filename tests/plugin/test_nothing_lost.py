@@ -12,6 +12,8 @@ from qtpy.QtWidgets import QApplication
 import napari_reg as nr
 from napari_reg.samples import shg_bf
 from napari_reg.stages import LandmarkFit, Progress
+from napari_reg.workspace.autosave import abandoned
+from napari_reg.workspace.project import open_project
 
 WORK_THEN_HANG = """
 import sys, napari
@@ -173,6 +175,32 @@ def test_saved_work_reopens_and_is_not_offered_for_recovery(fitted, tmp_path):
     fitted.unfold(fitted.dock.export)
     fitted.click(fitted.dock.export.copy_command)
     assert QApplication.clipboard().text().startswith("napari-reg register ")
+
+
+def test_work_on_a_cropped_layer_is_set_aside_and_comes_back(fitted, sample):
+    layer = fitted.dock.pairing.layer("moving")
+    whole = layer.data
+    layer.data = whole[:300]
+    fitted.wait()
+    assert "changed size" in fitted.message
+    assert fitted.dock.offer.isVisible()
+    fitted.work.workspace.add_landmarks(sample.landmarks.subset([0]), "Import")
+    fitted.wait()
+    assert [len(open_project(work.folder).state.landmarks) for work in abandoned()] == [15]
+    layer.data = whole
+    fitted.wait()
+    assert len(fitted.state.landmarks) == 15
+    assert fitted.state.is_aligned
+
+
+def test_swapping_saved_work_leaves_nothing_to_recover(fitted, tmp_path):
+    fitted.pick_file(fitted.dock.export.save_work, tmp_path / "work")
+    fitted.unfold(fitted.dock.pair)
+    for _ in range(2):
+        fitted.click(fitted.dock.pair.swap)
+        assert not fitted.dock.offer.isVisible()
+    fitted.close_dock()
+    assert not abandoned()
 
 
 def test_a_bad_file_is_a_message(user, tmp_path):

@@ -63,6 +63,29 @@ def test_a_missing_image_is_named_and_can_be_supplied(slide, tmp_path):
     assert open_project(tmp_path / "work", {"shg": slide.fixed}.get).pair.fixed.name == "shg"
 
 
+def test_a_replaced_image_is_noticed_and_judged_afresh(slide, finish, tmp_path):
+    path = nr.write_image(slide.moving, tmp_path / "he.tif")
+    workspace = Workspace(
+        slide.fixed, nr.read_image(path), landmarks=slide.landmarks.as_role("fit")
+    )
+    finish(workspace, (LandmarkFit(model="affine"),))
+    save(workspace, tmp_path / "work")
+    same = open_project(tmp_path / "work")
+    assert (same.replaced, result_of(same.state, same.pair).status) == ([], "ok")
+    nr.write_image(slide.moving.replace(data=slide.moving.data[::-1]), path)
+    again = open_project(tmp_path / "work")
+    assert (again.replaced, len(again.state.landmarks)) == (["he"], 15)
+    save(again, tmp_path / "work")
+    for work in (again, open_project(tmp_path / "work")):
+        assert result_of(work.state, work.pair).status != "ok"
+
+
+def test_a_failed_save_names_the_chosen_folder(workspace, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(nr.InputError, match="work' cannot be written"):
+        save(workspace, tmp_path / "file" / "work")
+
+
 def test_newer_damaged_and_foreign_files_are_refused_and_left_alone(workspace, tmp_path):
     save(workspace, tmp_path)
     index = tmp_path / "work.json"

@@ -5,7 +5,7 @@ import napari_reg as nr
 from napari_reg.stages import Linear
 from napari_reg.workspace import Workspace, edits
 from napari_reg.workspace.exporting import result_of
-from napari_reg.workspace.measures import measure
+from napari_reg.workspace.measures import has_data, measure
 from napari_reg.workspace.placing import Placer
 from napari_reg.workspace.state import Outcome, Request, State
 
@@ -118,6 +118,23 @@ def test_annotators_are_compared_even_if_their_fixed_points_differ(registered, s
     theirs = nr.Landmarks(fixed, registered.state.transform(fixed) + np.array([3, 4]))
     registered.import_second_annotator(nr.write_landmarks(theirs, tmp_path / "theirs.csv"))
     assert measured(registered).floor["mean"] == pytest.approx(5, abs=0.1)
+
+
+def test_a_file_imported_twice_adds_its_pairs_once(workspace, slide, tmp_path):
+    path, told = nr.write_landmarks(slide.landmarks, tmp_path / "pairs.csv"), []
+    workspace.add_landmarks(slide.landmarks.subset([0, 1]), "Import")
+    workspace.told.connect(told.append)
+    for _ in range(2):
+        workspace.import_landmarks(path)
+    assert len(workspace.state.landmarks) == 15
+    assert [message.split(" of")[0] for message in told] == ["2", "15"]
+
+
+def test_water_in_a_ct_is_data():
+    data = np.zeros((10, 10, 10), np.int16)
+    data[:5] = -1000
+    ct = nr.Image(data, affine=np.eye(4))
+    assert has_data(ct, ct.grid.points()).all()
 
 
 def test_folds_count_only_where_a_volume_has_data():

@@ -3,11 +3,14 @@ import numpy as np
 import pytest
 
 import napari_reg as nr
+from napari_reg.samples import mri_us
 from napari_reg.workspace import Workspace
 from napari_reg.workspace.carrying import Carrier
 from napari_reg.workspace.views.maps import FOLD, Deformation
 from napari_reg.workspace.views.navigation import Navigator, Viewpoint
-from napari_reg.workspace.views.scene import BLENDS, Look, Painter
+from napari_reg.workspace.views.picture import Source
+from napari_reg.workspace.views.plane import Plane
+from napari_reg.workspace.views.scene import BLENDS, Look, Painter, natural_blend
 
 
 def whole(grid, shape=(60, 60)):
@@ -70,3 +73,18 @@ def test_a_huge_pyramid_is_drawn_and_carried_without_being_read():
     carried = Carrier(pair, turn, "moving").image(slide, slide.grid)
     assert (np.asarray(carried.data[50_000:50_010, 50_000:50_010]) == 200).all()
     assert np.asarray(carried.levels[-1])[0, 0, 0] == slide.background  # the turn left a corner
+
+
+def test_a_faint_stain_shows_as_strongly_as_a_dark_one():
+    plane, strengths = Plane((20, 20), np.zeros(2), np.eye(2)[::-1]), []
+    for stain in ((90, 60, 120), (200, 190, 220)):
+        data = np.full((20, 20, 3), 250, np.uint8)
+        data[5:10] = stain
+        strengths.append(float(Source(nr.Image(data)).still(plane).signal.max()))
+    assert min(strengths) > 0.95
+
+
+def test_an_ultrasound_is_blended_over_a_scan_of_its_own_extent():
+    head = mri_us()
+    cropped = nr.resample(head.moving, head.truth, onto=head.fixed.grid)
+    assert natural_blend(nr.Pair(head.fixed, cropped)) == "Blend"

@@ -30,11 +30,17 @@ _LEAST_PAUSE, _PAUSE_PER_LOOK = 0.25, 10
 
 
 class Work:
-    """A workspace, the layers that it came from, and the tools that act on it."""
+    """A workspace, the layers that it came from, and the tools that act on it.
 
-    def __init__(self, workspace: Workspace, taken: dict[Side, Taken]) -> None:
+    Work that carries on from `earlier`, as after a change of pixel size, has its `identity`.
+    """
+
+    def __init__(
+        self, workspace: Workspace, taken: dict[Side, Taken], earlier: Work | None = None
+    ) -> None:
         self.workspace, self.taken = workspace, taken
-        self.folder: Path | None = None  # where it was last saved
+        self.identity: object = earlier.identity if earlier else object()
+        self.folder: Path | None = earlier.folder if earlier else None  # of the last save
         self.placer = Placer(workspace)
         self.navigator = Navigator(workspace)
         self.painter = Painter(workspace.pair)

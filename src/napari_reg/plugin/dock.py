@@ -125,14 +125,16 @@ class Dock(QWidget):
         self.offer.hide()
 
         steps = QWidget()
-        layout = column(steps, self.pair, self.landmarks, self.registering, self.check, self.export)
+        layout = column(steps, self.pair, self.landmarks, self.registering, self.check)
         layout.setSpacing(7)
         layout.addStretch(1)
         self.scroll_area = QScrollArea()
         self.scroll_area.setWidget(steps)
         self.scroll_area.setWidgetResizable(True)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        column(self, self.offer, self.scroll_area, self.message).setContentsMargins(4, 0, 4, 0)
+        # Export does not scroll, so that nothing can push saving off the screen.
+        layout = column(self, self.offer, self.scroll_area, self.export, self.message)
+        layout.setContentsMargins(4, 0, 4, 0)
         self.setStyleSheet(_STYLE)
         self.setMinimumWidth(350)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)

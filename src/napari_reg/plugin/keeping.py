@@ -15,6 +15,7 @@ from napari_reg.plugin.pairing import Pairing
 from napari_reg.workspace import Workspace
 from napari_reg.workspace.autosave import Abandoned, Autosave, abandoned
 from napari_reg.workspace.project import INDEX, Project, Snapshot, open_project
+from napari_reg.workspace.regridding import SWAPPED
 
 
 class Keeper(QObject):
@@ -24,12 +25,14 @@ class Keeper(QObject):
         super().__init__()
         self.bench, self.pairing = bench, pairing
         self._work: Work | None = None
-        self._autosaves: dict[tuple[int, ...], Autosave] = {}
+        self._autosaves: dict[object, Autosave] = {}  # by each work's identity
+        self._held: dict[object, Work] = {}  # within reach, so not offered for recovery
         self._kept: tuple[int, int] = (1, 0)
         self._soon = QTimer(self)
         self._soon.setSingleShot(True)
         self._soon.timeout.connect(self._autosave)
         bench.opened.connect(self._on_opened)
+        pairing.changed.connect(self._let_go)
         bench.settled.connect(self._on_settled)
         bench.progressed.connect(self._on_settled)
         self._look_for_abandoned()
@@ -55,8 +58,13 @@ class Keeper(QObject):
         def show(workspace: Workspace) -> None:
             self.pairing.adopt(workspace)
             self.bench.tell("")
+            if workspace.replaced:
+                self.bench.warn(
+                    f"'{workspace.replaced[0]}' is not the image that this work was saved with. "
+                    "The landmarks are kept, and the alignment is judged afresh."
+                )
             if is_autosave and self._work:
-                autosave = self._autosaves[_key(self._work)] = Autosave(folder)
+                autosave = self._autosaves[self._work.identity] = Autosave(folder)
                 self.bench.chores.submit(partial(autosave.save, Snapshot.of(workspace)))
                 self._look_for_abandoned()
             elif self._work:
@@ -75,16 +83,27 @@ class Keeper(QObject):
         self.bench.chores.submit(self._autosave_of(work).discard)
 
     def _autosave_of(self, work: Work) -> Autosave:
-        return self._autosaves.setdefault(_key(work), Autosave())
+        return self._autosaves.setdefault(work.identity, Autosave())
 
     def _on_opened(self) -> None:
         self._autosave()
-        old, self._work = self._work, self.bench.work
+        self._work = self.bench.work
         self._kept = _position(self._work) if self._work else (1, 0)
-        if old and not (self._work and _key(self._work) == _key(old)):
-            autosave = self._autosave_of(old)
-            self.bench.chores.submit(autosave.discard if _is_a_trial(old) else autosave.release)
-            self._look_for_abandoned()
+        if self._work:
+            is_back = self._work.identity in self._autosaves.keys() - self._held.keys()
+            self._held[self._work.identity] = self._work
+            if is_back:
+                self._look_for_abandoned()
+        self._let_go()
+
+    def _let_go(self) -> None:
+        """Offer the work that choosing its layers again would no longer bring back."""
+        for work in list(self._held.values()):
+            if work is not self._work and not self.pairing.can_return_to(work):
+                autosave = self._autosave_of(self._held.pop(work.identity))
+                is_needed = _is_worth_recovering(work)
+                self.bench.chores.submit(autosave.release if is_needed else autosave.discard)
+                self._look_for_abandoned()
 
     def _on_settled(self) -> None:
         if self._work and _position(self._work) != self._kept and not self._soon.isActive():
@@ -98,22 +117,20 @@ class Keeper(QObject):
             self.bench.chores.submit(job, key=autosave)
 
     def _look_for_abandoned(self) -> None:
-        current = self._work and self._autosave_of(self._work).folder
+        held = {self._autosave_of(work).folder for work in self._held.values()}
 
         def offer(found: list[Abandoned]) -> None:
-            self.offered.emit(next((work for work in found if work.folder != current), None))
+            self.offered.emit(next((work for work in found if work.folder not in held), None))
 
         self.bench.chores.submit(abandoned, offer)
 
 
-def _is_a_trial(work: Work) -> bool:
-    """A sample on which nothing was done by hand is not worth recovering."""
+def _is_worth_recovering(work: Work) -> bool:
+    """Not if it only mirrors work with the sides swapped, or is a sample with no handiwork."""
     origin, (first, *rest) = origin_of(work.taken["fixed"].layer), work.workspace.history.states
-    return bool(origin and origin.sample) and all(s.landmarks is first.landmarks for s in rest)
-
-
-def _key(work: Work) -> tuple[int, ...]:
-    return tuple(taken.layer.unique_id for taken in work.taken.values())
+    if origin and origin.sample and all(state.landmarks is first.landmarks for state in rest):
+        return False
+    return not rest or any(state.label != SWAPPED for state in rest)
 
 
 def _position(work: Work) -> tuple[int, int]:

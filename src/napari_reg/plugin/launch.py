@@ -23,7 +23,7 @@ def launch(
     """Open the files or a sample, register them if asked, and return when the window closes."""
     import napari
 
-    from napari_reg.plugin.layers.showing import layer_data
+    from napari_reg.plugin.layers.showing import layer_data, named_apart
     from napari_reg.plugin.reader import sample_layers
     from napari_reg.workspace import SIDES
 
@@ -33,7 +33,7 @@ def launch(
     viewer = napari.Viewer(title="napari-reg")
     _make_room(viewer)
     for data in sample_layers(sample) if sample else layers:
-        viewer.add_layer(napari.layers.Layer.create(*data))
+        viewer.add_layer(napari.layers.Layer.create(*named_apart(data, viewer.layers)))
     dock = open_dock(viewer)
     if register:
         dock.register_when_shown()

@@ -11,12 +11,13 @@ from napari.layers import Labels, Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_reg import io
+from napari_reg.errors import InputError
 from napari_reg.geometry import Image
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.canvas.view_layers import is_ours
 from napari_reg.plugin.layers import taking
-from napari_reg.plugin.layers.masking import MaskChoice, mask_on
-from napari_reg.plugin.layers.showing import LayerData, layer_data
+from napari_reg.plugin.layers.masking import MaskChoice, blank_mask, mask_on
+from napari_reg.plugin.layers.showing import LayerData, layer_data, named_apart
 from napari_reg.plugin.layers.taking import Choice, Taken
 from napari_reg.plugin.reader import sample_layers
 from napari_reg.workspace import SIDES, Side, Workspace
@@ -36,7 +37,8 @@ class Pairing(QObject):
         self.chosen: dict[Side, tuple[Layer, Choice]] = {}
         self.masks: dict[Side, MaskChoice] = {}
         self.contrast: Layer | None = None  # a second one of the moving image
-        self._earlier: dict[tuple[Layer, Layer], Work] = {}
+        self._earlier: dict[tuple[object, ...], Work] = {}
+        self._flattened: dict[Layer, Choice] = {}  # and how each was read before
         self._new: list[Layer] = list(self.layers)
         self._taken: dict[tuple[Layer, Choice], Taken] = {}
         self._soon = QTimer(self)
@@ -54,6 +56,7 @@ class Pairing(QObject):
 
     def close(self) -> None:
         self._soon.stop()
+        self._earlier = {}
         for event, slot in self._list_events():
             event.disconnect(slot)
         for layer in self.layers:
@@ -70,6 +73,32 @@ class Pairing(QObject):
         else:
             self._assign(side, layer, choice)
         self._update()
+
+    def adjust(self, side: Side, choice: Choice) -> None:
+        """Read a side's layer another way. If it cannot be, the pair stays as it is."""
+        layer = self.chosen[side][0]
+        try:
+            self._take(layer, choice)
+        except InputError as error:
+            self.bench.complain(error)
+            return self.changed.emit()
+        self.choose(side, layer, choice)
+
+    def read_as(self, ndim: int) -> None:
+        """Read both layers as 2D images or as volumes, where they can be."""
+        for side, (layer, choice) in self.chosen.items():
+            if choice.ndim != ndim and taking.can_be_volume(layer):
+                self._flattened.pop(layer, None)
+                self.chosen[side] = layer, self._choice_at(layer, ndim)
+        self._update()
+
+    def can_return_to(self, work: Work) -> bool:
+        """Whether choosing its layers as they are now would bring `work` back."""
+        is_known = any(own.identity is work.identity for own in self._earlier.values())
+        return is_known and all(
+            taking.levels_of(taken.layer)[0].shape == taken.data.shape
+            for taken in work.taken.values()
+        )
 
     def layer(self, side: Side) -> Layer | None:
         return self.chosen[side][0] if side in self.chosen else None
@@ -108,7 +137,7 @@ class Pairing(QObject):
             image = getattr(workspace.pair, side)
             layer = self.add(layer_data(image))
             self.chosen[side] = layer, self._first_choice(layer)
-            taken[side] = self._take(side)
+            taken[side] = self._take(*self.chosen[side])
             if mask is not None:
                 labels = Image(mask.astype("u1"), image.grid, is_label=True, name=f"{side} mask")
                 self.masks[side] = MaskChoice(self.add(layer_data(labels)), leaves_out=False)
@@ -118,7 +147,7 @@ class Pairing(QObject):
 
     def add(self, data: LayerData) -> Layer:
         """Add a layer that is not to be taken for one side of the pair."""
-        layer = self.bench.viewer.add_layer(Layer.create(*data))
+        layer = self.bench.viewer.add_layer(Layer.create(*named_apart(data, self.layers)))
         self._new.remove(layer)
         return layer
 
@@ -148,14 +177,31 @@ class Pairing(QObject):
             self.masks[side] = mask
         self.changed.emit()
 
+    def paint_mask(self, side: Side, work: Work) -> None:
+        """Add a mask to leave out of one image, and hand the user the brush over that image."""
+        taken = work.taken[side]
+        if side == "moving":  # the overlay lies on the fixed image
+            self.layers.move(self.layers.index(taken.layer), len(self.layers))
+        self.bench.show("layers" if side == "moving" else "overlay")
+        layer = self.add(blank_mask(taken))
+        layer.mode, layer.brush_size = "paint", max(3, max(layer.data.shape) // 25)
+        layer.n_edit_dimensions = layer.ndim
+        self.set_mask(side, MaskChoice(layer, leaves_out=True))
+        self.bench.tell(f"Paint what to leave out of '{taken.layer.name}', then register.")
+
     def _assign(self, side: Side, layer: Layer, choice: Choice | None = None) -> None:
         if layer is not self.layer(side):
             self.masks.pop(side, None)  # it was painted for another image
             self.contrast = None if side == "moving" else self.contrast
+            if (partner := self.layer(other(side))) in self._flattened:
+                self.chosen[other(side)] = partner, self._flattened.pop(partner)
         self.chosen[side] = layer, choice or self._first_choice(layer)
 
     def _first_choice(self, layer: Layer) -> Choice:
         return taking.first_choice(layer, self.bench.viewer.dims.point)
+
+    def _choice_at(self, layer: Layer, ndim: int) -> Choice:
+        return taking.choice_at(layer, ndim, self.bench.viewer.dims.point)
 
     def _update(self) -> None:
         try:
@@ -165,22 +211,37 @@ class Pairing(QObject):
             self.bench.complain(error)
 
     def _open(self, work: Work | None) -> None:
+        old = self.bench.work
         if work:
-            self._earlier[work.taken["fixed"].layer, work.taken["moving"].layer] = work
-        if work is not self.bench.work:
+            self._earlier[_key(work.taken)] = work
+        if work is not old:
             self.bench.open(work)
+        if old and work:
+            self._tell_if_resized(old, work)
         self.changed.emit()
+
+    def _tell_if_resized(self, old: Work, new: Work) -> None:
+        for side in SIDES:
+            before, now = old.taken[side], new.taken[side]
+            if before.layer is now.layer and before.data.shape != now.data.shape:
+                message = (
+                    f"'{now.layer.name}' has changed size, so the work on it is set aside. "
+                    "It comes back if the layer gets its former size again."
+                )
+                self.bench.warn(message if len(old.workspace.history.states) > 1 else "")
 
     def _work_on_chosen(self) -> Work:
         self._match_dimensions()
-        fixed, moving = (self._take(side) for side in SIDES)
+        fixed, moving = (self._take(*self.chosen[side]) for side in SIDES)
         taken: dict[Side, Taken] = {"fixed": fixed, "moving": moving}
         self.bench.stop_run()
-        if earlier := self._earlier.get((fixed.layer, moving.layer)):
+        if earlier := self._earlier.get(_key(taken)):
             if earlier.taken == taken:
                 return earlier
-            if all(earlier.taken[s].image.grid.shape == taken[s].image.grid.shape for s in SIDES):
-                return Work(regridded(earlier.workspace, fixed.image, moving.image), taken)
+            is_other = any(earlier.taken[side].data is not taken[side].data for side in SIDES)
+            images = fixed.image, moving.image
+            workspace = regridded(earlier.workspace, *images, has_other_pixels=is_other)
+            return Work(workspace, taken, earlier)
         origin = taking.origin_of(fixed.layer)
         sample = origin.sample if origin else None
         if (
@@ -191,19 +252,19 @@ class Pairing(QObject):
             return Work(Workspace(fixed.image, moving.image, landmarks=sample.landmarks), taken)
         return Work(Workspace(fixed.image, moving.image), taken)
 
-    def _take(self, side: Side) -> Taken:
-        key = self.chosen[side]
-        if key not in self._taken:
-            self._taken[key] = taking.take(*key)
-        return self._taken[key]
+    def _take(self, layer: Layer, choice: Choice) -> Taken:
+        if (layer, choice) not in self._taken:
+            self._taken[layer, choice] = taking.take(layer, choice)
+        return self._taken[layer, choice]
 
     def _match_dimensions(self) -> None:
-        """Beside a 2D image, a stack of unknown kind is a series of 2D images."""
+        """Beside a 2D image, a stack is a series of 2D images; a medical scan is not."""
         for side in SIDES:
             (layer, choice), (_, partner) = self.chosen[side], self.chosen[other(side)]
-            if choice.ndim > partner.ndim and not taking.origin_of(layer):
-                flat = taking.choice_at(layer, 2, self.bench.viewer.dims.point)
-                self.chosen[side] = layer, flat
+            origin = taking.origin_of(layer)
+            if choice.ndim > partner.ndim and not (origin and origin.image.grid.frame == "ras"):
+                self._flattened[layer] = choice
+                self.chosen[side] = layer, self._choice_at(layer, 2)
 
     def _catch_up(self) -> None:
         """Fill an empty side with a new layer; a sample takes its own sides."""
@@ -260,6 +321,7 @@ class Pairing(QObject):
             return
         self._watch(layer, "disconnect")
         self._forget(layer)
+        self._flattened.pop(layer, None)
         self.masks = {side: mask for side, mask in self.masks.items() if mask.layer is not layer}
         self.contrast = None if layer is self.contrast else self.contrast
         self._earlier = {key: work for key, work in self._earlier.items() if layer not in key}
@@ -269,3 +331,10 @@ class Pairing(QObject):
             self._open(None)
             self.bench.warn(f"'{layer.name}' was removed; choose another image to go on.")
         self.changed.emit()
+
+
+def _key(taken: dict[Side, Taken]) -> tuple[object, ...]:
+    """Work can carry on only between the same layers at the same sizes."""
+    return tuple(
+        part for side in SIDES for part in (taken[side].layer, taken[side].image.grid.shape)
+    )

@@ -41,6 +41,15 @@ def joined(first: Landmarks, second: Landmarks) -> Landmarks:
     )
 
 
+def already_among(pairs: Landmarks, known: Landmarks) -> np.ndarray:
+    """Return which of `pairs` have the points of a known pair, but for a file's rounding."""
+    own, others = (np.hstack([each.fixed, each.moving]) for each in (pairs, known))
+    found = np.zeros(len(own), bool)
+    for row in others:
+        found |= np.isclose(own, row, rtol=1e-6, atol=1e-4, equal_nan=True).all(axis=1)
+    return found
+
+
 def place(state: State, pair_id: str, side: Side, point: np.ndarray, role: Role = "fit") -> State:
     """Put one side of a pair at `point`. An unknown id starts a pair with `role`."""
     _check_unlocked(state, [pair_id])

@@ -36,7 +36,7 @@ def result_of(state: State, pair: Pair) -> Result:
     )
     if not outcome or not outcome.verdict:
         return result
-    preset = outcome.preset if state.verdict else f"{outcome.preset}, then by hand"
+    preset = outcome.preset if state.is_as_registered else f"{outcome.preset}, then by hand"
     return replace(
         result,
         preset=preset,
@@ -49,7 +49,7 @@ def result_of(state: State, pair: Pair) -> Result:
 
 def request_of(state: State) -> Request | None:
     """Return the finished run behind `state`, or else the landmark fit that equals it."""
-    if state.fitted and state.fitted != "local" and not state.verdict:
+    if state.fitted and state.fitted != "local" and not state.is_as_registered:
         return Request((LandmarkFit(model=state.fitted),), state.landmarks)
     return state.outcome.request if state.outcome and state.outcome.verdict else None
 

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_reg import inputs
 from napari_reg.errors import InputError
 from napari_reg.geometry import Landmarks, Pair
 from napari_reg.quality import Evidence, Verdict, judge
+from napari_reg.quality.verdict import checked
 from napari_reg.workspace.state import State
 
 
@@ -30,19 +32,40 @@ def _pose_evidence(state: State) -> Evidence:
 
 
 def verdict_on(state: State, pair: Pair) -> Verdict:
-    """Judge from the images and the check pairs. A run's verdict stands unless they refute it."""
+    """Return the images' verdict, lowered if the check pairs refute it. It may take a moment."""
+    return with_checks(verdict_of_run(state, pair) or verdict_of_images(state, pair), state, pair)
+
+
+def with_checks(verdict: Verdict, state: State, pair: Pair) -> Verdict:
+    """Apply the engine's rule to the check pairs as they are now. This is quick."""
+    if not verdict.figures:  # the images could not be judged
+        return verdict
+    return checked(verdict, pair, state.transform, pairs_as_used(state).having("check"))
+
+
+def verdict_of_run(state: State, pair: Pair) -> Verdict | None:
+    """Return what the run made of the images alone, unless its check pairs overruled that."""
     own = state.verdict
-    if own and state.outcome and state.outcome.request.landmarks is state.landmarks:
-        return own
-    landmarks = pairs_as_used(state)
-    hinted = replace(pair, landmarks=landmarks.having("fit"), hinted=True)
-    try:
-        anew = judge(hinted, state.transform, _pose_evidence(state), landmarks.having("check"))
-    except InputError as error:  # such as a blank image, which pairs can align all the same
-        anew = Verdict("doubtful", str(error), {})
-    if not own:
-        return anew
+    if not (own and state.outcome):
+        return None
     figures = {name: value for name, value in own.figures.items() if name != "tre"}
-    tre = anew.figures.get("tre")
-    is_worse = own.status == "ok" and tre and tre["after"]["mean"] > tre["before"]["mean"]
-    return (anew if is_worse else own)._replace(figures=anew.figures | figures)
+    if own.status == "doubtful" and "tre" in own.figures:
+        checks = state.outcome.request.landmarks.having("check")
+        if checked(Verdict("ok", "", figures), pair, state.transform, checks).status != "ok":
+            return None
+    return own._replace(figures=figures)
+
+
+def verdict_of_images(state: State, pair: Pair) -> Verdict:
+    """Judge afresh. A run's result is judged as the run would have, within its masks."""
+    fit, is_hinted = pairs_as_used(state).having("fit"), True
+    try:
+        if state.outcome and state.is_as_registered:
+            request = state.outcome.request
+            is_hinted = bool(fit) or request.initial is not None
+            if any(mask is not None for mask in request.masks):
+                pair = inputs.make_pair(pair.fixed, [pair.moving], request.masks, pair.device)
+        pair = replace(pair, landmarks=fit, hinted=is_hinted)
+        return judge(pair, state.transform, _pose_evidence(state))
+    except InputError as error:  # such as a blank image, which pairs can align all the same
+        return Verdict("doubtful", str(error), {})

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_reg.deferred import torch
 from napari_reg.geometry import Grid, Image, Landmarks, Pair, matrices, units
+from napari_reg.geometry.appearance import is_ct
 from napari_reg.geometry.cells import corner_determinants
 from napari_reg.quality import error_summary, target_registration_error
 from napari_reg.transforms import Affine, Transform
@@ -39,7 +40,6 @@ class Measures:
     residual: float | None
     floor: dict[str, float] | None
     folded: float
-    is_worse: bool
 
     @property
     def suspicious_ids(self) -> set[str]:
@@ -70,7 +70,6 @@ def measure(
     if not counted.any():
         counted = known if known.any() else (kinds == "check") & (roles == "fit")
     pixel = pair.moving.grid.spacing.max()
-    rise = (errors - before)[counted].mean() if counted.any() else 0
     return Measures(
         state=state,
         unit=units.symbol(pair.moving.grid.unit),
@@ -83,7 +82,6 @@ def measure(
         before=_summary(before[counted]),
         residual=residual,
         floor=_summary(_disagreement(state)),
-        is_worse=bool(rise > pixel / 2),
         folded=_folded_share(state.transform, pair.fixed, samples),
     )
 
@@ -96,7 +94,7 @@ def has_data(image: Image, world: np.ndarray) -> np.ndarray:
     index = np.rint(grid.world_to_index(world)).astype(int).clip(0, np.array(grid.shape) - 1)
     if image.mask is not None:
         return inside & image.mask[tuple(np.moveaxis(index, -1, 0))]
-    if not isinstance(image.data, np.ndarray):
+    if not isinstance(image.data, np.ndarray) or is_ct(image):  # in CT, zero is water
         return inside
     values = image.data[tuple(np.moveaxis(index, -1, 0))]
     return inside & values.reshape(*inside.shape, -1).any(axis=-1)

@@ -47,6 +47,7 @@ class Workspace:
         self.contrasts: tuple[Image, ...] = ()
         self.run: Run | None = None
         self.scores: dict[Request, list[tuple[int, float]]] = {}  # as in each `Run`
+        self.replaced: list[str] = []  # images that were no longer the same when it was opened
         self.selected: str | None = None
         self._preview: State | None = None
 
@@ -115,7 +116,16 @@ class Workspace:
                 )
 
     def import_landmarks(self, path: Path) -> None:
-        self.add_landmarks(io.read_landmarks(path), f"Import {path.name}")
+        """Add a file's pairs, except those that are here already."""
+        pairs = self._on_pair(io.read_landmarks(path))
+        new = pairs.subset(~edits.already_among(pairs, self.state.landmarks))
+        if len(new):
+            self.add_landmarks(new, f"Import {path.name}")
+        if known := len(pairs) - len(new):
+            self.told.emit(
+                f"{known} of the {len(pairs)} pairs in {path.name} are here already, "
+                "so they were not added again."
+            )
 
     def import_second_annotator(self, path: Path) -> None:
         second = self._on_pair(io.read_landmarks(path))

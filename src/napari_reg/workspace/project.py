@@ -1,10 +1,12 @@
 """A whole piece of work as a folder: `work.json`, and the arrays and transforms that it names.
 
 Image files are referred to, by a relative and an absolute path. Pixels with no file are stored.
+A fingerprint tells whether an image that is found again is still the same.
 """
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -91,6 +93,7 @@ class Project:
     def _image(self, image: Image) -> dict[str, Any]:
         stored = {name: getattr(image, name) for name in ("name", "is_rgb", "is_label")}
         stored["grid"] = io.grid_to_json(image.grid)
+        stored["fingerprint"] = _fingerprint(image)
         if image.path:
             same_disk = image.path.anchor == self.folder.absolute().anchor
             relative = os.path.relpath(image.path, self.folder) if same_disk else image.path
@@ -112,6 +115,7 @@ class Project:
             "device": outcome.device,
             "seconds": outcome.seconds,
             "choice": outcome.choice,
+            "is_outdated": outcome.is_outdated,
             "matches": _pairs_to_json(outcome.matches) if outcome.matches else None,
             "request": {
                 "recipe": _recipe_to_json(request.recipe),
@@ -130,14 +134,25 @@ class Project:
         if not (name and (self.folder / name).exists()):
             is_transform = isinstance(value, Transform)
             name = f"part-{uuid.uuid4().hex}.{'npz' if is_transform else 'npy'}"
-            if is_transform:
-                io.write_transform(value, self.folder / name)
-            else:
-                with io.atomic(self.folder / name) as draft:
-                    np.save(draft, to_numpy(value), allow_pickle=False)
+            self._write(value, self.folder / name)
             self._parts[id(value)] = value, name
         self._used.add(name)
         return name
+
+    def _write(self, value: Any, path: Path) -> None:
+        try:
+            if isinstance(value, Transform):
+                io.write_transform(value, path)
+            else:
+                with io.atomic(path) as draft:
+                    np.save(draft, to_numpy(value), allow_pickle=False)
+        except InputError as error:  # the user chose the folder, and knows nothing of its parts
+            raise InputError(str(error).replace(str(path), str(self.folder))) from error
+
+
+def _fingerprint(image: Image) -> str:
+    """Of evenly spread pixels only, so that a slide need not be read whole."""
+    return hashlib.sha256(image.preview.tobytes()).hexdigest()
 
 
 def image_names(folder: Path) -> tuple[str, str]:
@@ -148,6 +163,7 @@ def image_names(folder: Path) -> tuple[str, str]:
 def open_project(folder: Path, at_hand: AtHand = lambda name: None) -> Workspace:
     """Read saved work. `at_hand` is asked, by name, for any image that cannot be found."""
     stored = _read_index(folder)
+    replaced: list[str] = []
 
     @cache
     def part(name: str | None) -> Any:
@@ -161,7 +177,11 @@ def open_project(folder: Path, at_hand: AtHand = lambda name: None) -> Workspace
 
     @cache
     def read(described: str) -> Image:
-        return _read_image(json.loads(described), folder, part, at_hand)
+        own = json.loads(described)
+        found = _read_image(own, folder, part, at_hand)
+        if not own.get("pixels") and _fingerprint(found) != own["fingerprint"]:
+            replaced.append(found.name)
+        return found
 
     def image(described: dict[str, Any]) -> Image:
         return read(json.dumps(described))  # once, however many runs used it
@@ -169,11 +189,14 @@ def open_project(folder: Path, at_hand: AtHand = lambda name: None) -> Workspace
     with reading(folder / INDEX, "a napari-reg work"):
         pair = Pair(image(stored["fixed"]), image(stored["moving"]))
         outcomes = [_outcome_from_json(own, pair, part, image) for own in stored["outcomes"]]
+        if replaced:
+            outcomes = [outcome.outdated(by_other_pixels=True) for outcome in outcomes]
         states = [_state_from_json(own, pair, outcomes) for own in stored["states"]]
         history = History(states[0])
         history.states, history.parents = states, stored["parents"]
         history.go_to(range(len(states))[stored["index"]])
         workspace = Workspace(pair.fixed, pair.moving, history)
+        workspace.replaced = replaced
         workspace.masks = part(stored["masks"][0]), part(stored["masks"][1])
         workspace.contrasts = outcomes[-1].request.contrasts if outcomes else ()
     return workspace
@@ -258,7 +281,7 @@ def _outcome_from_json(
         stored["verdict"] and Verdict(*stored["verdict"]),
         stages=_stages(stored["stages"]),
         matches=stored["matches"] and _pairs_from_json(stored["matches"], pair),
-        **{name: stored[name] for name in ("preset", "device", "seconds", "choice")},
+        **{name: stored[name] for name in ("preset", "device", "seconds", "choice", "is_outdated")},
     )
 
 

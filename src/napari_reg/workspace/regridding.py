@@ -14,11 +14,15 @@ from napari_reg.workspace.alignment import aligned
 from napari_reg.workspace.model import Workspace
 from napari_reg.workspace.state import Outcome
 
+SWAPPED = "Swap the sides"
 
-def regridded(workspace: Workspace, fixed: Image, moving: Image) -> Workspace:
+
+def regridded(
+    workspace: Workspace, fixed: Image, moving: Image, *, has_other_pixels: bool = False
+) -> Workspace:
     """Return the work for images of the same shapes, with everything still on the same pixels.
 
-    Verdicts are dropped, as they were about other images.
+    Runs stay finished, but must be judged afresh.
     """
     old, new = workspace.pair, Pair(fixed, moving)
     to_fixed = fixed.grid.affine @ old.fixed.grid.inverse_affine
@@ -40,7 +44,13 @@ def regridded(workspace: Workspace, fixed: Image, moving: Image) -> Workspace:
             landmarks=pairs(before.request.landmarks),
             initial=before.request.initial and transform(before.request.initial),
         )
-        return Outcome(transform(before.transform), request, pairs(before.steered_by))
+        return replace(
+            before.outdated(by_other_pixels=has_other_pixels),
+            transform=transform(before.transform),
+            request=request,
+            steered_by=pairs(before.steered_by),
+            matches=before.matches and pairs(before.matches),
+        )
 
     history = copy.copy(workspace.history)
     history.parents = list(history.parents)
@@ -70,5 +80,5 @@ def swap_landmarks(source: Workspace, turned: Workspace) -> None:
         np.asarray(getattr(pairs, f)).tobytes() != np.asarray(getattr(own, f)).tobytes()
         for f in fields
     ):
-        locked, label = source.state.locked, "Swap the sides"
+        locked, label = source.state.locked, SWAPPED
         turned.commit(replace(turned.state, landmarks=pairs, locked=locked, label=label))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -40,7 +40,7 @@ class Outcome:
     """Where a registration got to. Without a verdict it is a stage on the way.
 
     `steered_by` are the pairs that it, or the alignment it started from, was fitted to. They can
-    never measure it.
+    never measure it. `is_outdated` says that the images have changed since the verdict.
     """
 
     transform: Transform
@@ -53,6 +53,14 @@ class Outcome:
     seconds: float = 0.0
     choice: str = ""
     matches: Landmarks | None = None
+    is_outdated: bool = False
+
+    def outdated(self, *, by_other_pixels: bool) -> Outcome:
+        """A pose's margin outlasts a new pixel size or channel, but not another picture."""
+        verdict = self.verdict
+        if verdict and by_other_pixels:
+            verdict = verdict._replace(figures={})
+        return replace(self, verdict=verdict, is_outdated=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +89,17 @@ class State:
         return self.outcome is not None or self.fitted is not None
 
     @property
-    def verdict(self) -> Verdict | None:
-        """The automatic run's verdict, unless pairs have moved the images since."""
+    def is_as_registered(self) -> bool:
+        """Whether a run has finished, and no pair has moved the images since."""
         outcome = self.outcome
-        return outcome.verdict if outcome and outcome.transform is self.transform else None
+        return bool(outcome and outcome.verdict and outcome.transform is self.transform)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The automatic run's verdict, if it is about this alignment of these images."""
+        outcome = self.outcome
+        is_current = self.is_as_registered and outcome and not outcome.is_outdated
+        return outcome.verdict if outcome and is_current else None
 
     def row(self, pair_id: str | None) -> int | None:
         ids = self.landmarks.ids

@@ -14,6 +14,7 @@ from qtpy.QtGui import QGuiApplication
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.canvas.camera import Camera, Window
 from napari_reg.plugin.canvas.view_layers import LANDMARKS, OVERLAY, ViewLayers
+from napari_reg.plugin.layers.showing import UPWARD
 from napari_reg.workspace.views.marks import Marks, marks_on
 from napari_reg.workspace.views.plane import Plane
 from napari_reg.workspace.views.scene import Look, Scene
@@ -37,6 +38,7 @@ class Canvas(QObject):
         self.layers = ViewLayers(self.viewer.layers, keys)
         self.is_idle = True
         self._framed: Work | None = None
+        self._is_flipped = False
         self._plane: Plane | None = None
         self._style: tuple[object, ...] = ()
         # Queued, so that many changes make one request, and it still comes before the next redraw.
@@ -55,7 +57,14 @@ class Canvas(QObject):
     def close(self) -> None:
         for event, slot in self._events():
             event.disconnect(slot)
-        self.layers.withdraw()
+        self.layers.close()
+        self._flip(False)
+
+    def _flip(self, is_wanted: bool) -> None:
+        """napari draws an axis downwards, which would stand a sagittal cut on its head."""
+        if is_wanted != self._is_flipped:
+            self._is_flipped, camera = is_wanted, self.viewer.scene.camera
+            camera.orientation2d = ("up" if is_wanted else "down", camera.orientation2d[1])
 
     def _events(self) -> list[tuple[Any, Callable[..., None]]]:
         viewer, camera, dims = self.viewer, self.viewer.scene.camera.events, self.viewer.dims.events
@@ -83,6 +92,8 @@ class Canvas(QObject):
 
     def _request(self) -> None:
         bench, work, self.is_idle = self.bench, self.bench.work, True
+        dims = self.viewer.dims
+        self._flip(dims.ndisplay == 2 and dims.axis_labels[dims.displayed[0]] == UPWARD)
         if not work or bench.view == "layers":
             return self.layers.withdraw()
         camera = Camera(self.viewer, work.taken["fixed"])

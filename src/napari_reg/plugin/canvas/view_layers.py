@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from napari.components import LayerList
-from napari.layers import Image, Layer, Points, Vectors
+from napari.layers import Image, Labels, Layer, Points, Vectors
 from napari.utils import Colormap
 from napari.utils.color import ColorValue
 
@@ -23,6 +24,34 @@ def is_ours(layer: Layer) -> bool:
     return _MARK in layer.metadata
 
 
+class _OverFixed:
+    """Makes a view layer count, in napari's sliders and Home view, as the image that it shows.
+
+    napari would measure a 2D layer along its last two axes, even when others are on screen.
+    """
+
+    def __init__(self, data: Any, fixed: Layer, **settings: Any) -> None:
+        self._fixed = fixed
+        super().__init__(data, **settings)  # type: ignore[call-arg]
+
+    @cached_property
+    def extent(self) -> Any:
+        return self._of_fixed("extent")
+
+    @cached_property
+    def _extent_augmented(self) -> Any:
+        return self._of_fixed("_extent_augmented")
+
+    def _of_fixed(self, name: str) -> Any:
+        own, whole = getattr(super(), name), getattr(self._fixed, name)
+        return own._replace(world=whole.world[:, -2:], step=whole.step[-2:])
+
+
+@cache
+def _over_fixed(kind: type) -> type[Layer]:
+    return type(kind.__name__, (_OverFixed, kind), {})  # napari tells kinds by their class's name
+
+
 class ViewLayers:
     """Data is changed in place where it can be, as new data has napari measure every layer."""
 
@@ -30,12 +59,27 @@ class ViewLayers:
         self._list, self._keys = layers, keys
         self.by_name: dict[str, Layer] = {}
         self._covered: dict[Layer, bool] = {}  # and whether each was visible
+        self._pair: tuple[Layer, ...] = ()
+        self._former: dict[Layer, bool] = {}  # as `_covered`, for the pairs before this one
 
     def cover(self, fixed: Layer, moving: Layer) -> None:
+        """Hide the pair. Earlier pairs stay hidden too, or they would stick out round it."""
         if list(self._covered) != list(dict.fromkeys((fixed, moving))) or not self.by_name:
             self.withdraw()
-            self._covered = {layer: layer.visible for layer in (fixed, moving)}
-            fixed.visible = moving.visible = False
+            former = self._former | {layer: layer.visible for layer in self._pair}
+            self._pair = fixed, moving
+            self._covered = {layer: former.get(layer, layer.visible) for layer in self._pair}
+            self._former = {
+                layer: was_visible
+                for layer, was_visible in former.items()
+                if layer in self._list and layer not in self._pair
+            }
+            for layer in (*self._former, *self._pair):
+                layer.visible = False
+
+    def close(self) -> None:
+        self._covered |= self._former
+        self.withdraw()
 
     def withdraw(self) -> None:
         self.keep_only()
@@ -137,17 +181,20 @@ class ViewLayers:
         _update(layer, **place)
         return layer
 
-    def _add(self, name: str, kind: type[Layer], data: Any, **settings: Any) -> Layer:
+    def _add(self, name: str, kind: type, data: Any, **settings: Any) -> Layer:
         """Add a layer just above the pair, so that masks and annotations stay on top."""
-        units = next(iter(self._covered)).units[-2:]
-        layer = kind(data, name=name, units=units, metadata={_MARK: None}, **settings)
+        fixed = next(iter(self._covered))
+        settings |= {"name": name, "units": fixed.units[-2:], "metadata": {_MARK: None}}
+        layer = _over_fixed(kind)(data, fixed=fixed, **settings)
+        active = self._list.selection.active
         for key, action in self._keys.items():
             layer.bind_key(key, lambda _, action=action: action(), overwrite=True)
         ours = [own for key, own in self.by_name.items() if key != LANDMARKS]
         below = [own for own in (*self._covered, *ours) if own in self._list]
         self.by_name[name] = layer
         self._list.insert(1 + max(map(self._list.index, below), default=-1), layer)
-        self._list.selection.active = self.by_name[OVERLAY]
+        is_painting = isinstance(active, Labels) and active.mode == "paint"
+        self._list.selection.active = active if is_painting else self.by_name[OVERLAY]
         return layer
 
 

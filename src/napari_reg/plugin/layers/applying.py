@@ -13,7 +13,7 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Pair, matrices
 from napari_reg.plugin.layers.masking import outline
 from napari_reg.plugin.layers.showing import ORIGIN, LayerData, Origin
-from napari_reg.plugin.layers.taking import Taken, levels_of, origin_of, placement
+from napari_reg.plugin.layers.taking import Taken, levels_of, origin_of, placement, placing
 from napari_reg.synthesis import synthesise
 from napari_reg.transforms import Transform, resample
 from napari_reg.workspace.carrying import Carrier
@@ -43,7 +43,7 @@ def carried(layer: Layer, carrier: Carrier, source: Taken, target: Taken) -> Lay
     }
     place = placement(target.layer, ndim)
     to_data = np.linalg.inv(target.to_world @ place)
-    settings |= _placing(place, layer.scale[:extra], layer.translate[:extra])
+    settings |= placing(place, layer.scale[:extra], layer.translate[:extra])
 
     if isinstance(layer, ImageLayer | Labels):
         data = _pixels(layer, carrier, source, target, settings)
@@ -80,20 +80,12 @@ def synthesised(pair: Pair, transform: Transform, fixed: Taken) -> LayerData:
     """Return the moving image as the fixed one's instrument would see it, lying on the fixed."""
     made, lattice = synthesise(pair.moving, [(pair.fixed, pair.moving, transform)]), _lattice(fixed)
     onto = lattice.coarsened(lattice.spacing_for(_MAX_SYNTHESISED))
-    settings = _placing(np.linalg.inv(fixed.to_world) @ onto.affine) | {
+    settings = placing(np.linalg.inv(fixed.to_world) @ onto.affine) | {
         "name": f"{pair.moving.name} as {pair.fixed.name} (synthesised)",
         "units": fixed.layer.units[-pair.ndim :],
         "rgb": False,
     }
     return resample(made, transform, onto=onto).data, settings, "image"
-
-
-def _placing(place: np.ndarray, scale: Any = (), translate: Any = ()) -> dict[str, Any]:
-    """Return a layer's settings for the matrix `place`, after any leading axes' own."""
-    linear = place[:-1, :-1]
-    if not np.allclose(linear, np.diag(linear.diagonal())):
-        return {"affine": place}
-    return {"scale": [*scale, *linear.diagonal()], "translate": [*translate, *place[:-1, -1]]}
 
 
 def _lattice(target: Taken) -> Grid:

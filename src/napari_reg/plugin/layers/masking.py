@@ -9,7 +9,8 @@ from napari.layers import Labels, Layer, Shapes
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, matrices
-from napari_reg.plugin.layers.taking import Taken, levels_of
+from napari_reg.plugin.layers.showing import LayerData
+from napari_reg.plugin.layers.taking import Taken, levels_of, placement, placing
 from napari_reg.transforms import Affine, resample
 
 _MAX_PIXELS = 2**29
@@ -21,11 +22,28 @@ class MaskChoice:
     leaves_out: bool
 
 
+def blank_mask(taken: Taken) -> LayerData:
+    """Return an empty Labels layer on the image's own pixels."""
+    _check_size(taken)
+    layer, ndim = taken.layer, taken.image.ndim
+    shape = levels_of(layer)[0].shape[: layer.ndim][-ndim:]
+    settings = placing(placement(layer, ndim)) | {
+        "name": f"{layer.name} mask",
+        "units": layer.units[-ndim:],
+        "axis_labels": layer.axis_labels[-ndim:],
+    }
+    return np.zeros(shape, np.uint8), settings, "labels"
+
+
+def _check_size(taken: Taken) -> None:
+    if taken.image.grid.size > _MAX_PIXELS:
+        raise InputError(f"'{taken.layer.name}' is too large for a mask; crop it, or use none.")
+
+
 def mask_on(taken: Taken, choice: MaskChoice) -> np.ndarray:
     """Return which pixels of the taken image count."""
-    grid, layer = taken.image.grid, choice.layer
-    if grid.size > _MAX_PIXELS:
-        raise InputError(f"'{taken.layer.name}' is too large for a mask; crop it, or use none.")
+    _check_size(taken)
+    layer = choice.layer
     painted = _painted(taken, layer) if isinstance(layer, Labels) else _drawn(taken, layer)
     if not painted.any():
         raise InputError(

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from napari_reg import io
+from napari_reg.errors import InputError
 from napari_reg.geometry import Image, matrices
 from napari_reg.geometry.image import to_numpy
 from napari_reg.samples import Sample
@@ -15,6 +19,7 @@ from napari_reg.workspace.views.navigation import upright_axes
 from napari_reg.workspace.views.picture import contrast_limits
 
 ORIGIN = "napari_reg"
+UPWARD = "I to S"
 LayerData = tuple[Any, dict[str, Any], str]
 
 
@@ -32,6 +37,23 @@ class Origin:
     to_world: np.ndarray
     side: Side | None = None
     sample: Sample | None = None
+
+    @cached_property
+    def is_series(self) -> bool:
+        """Whether the image's file has further time points."""
+        try:
+            return bool(self.image.path and io.read_image(self.image.path, time=1))
+        except InputError:
+            return False
+
+
+def named_apart(data: LayerData, layers: Container[str]) -> LayerData:
+    """Add the file's folder to a name that is taken."""
+    pixels, settings, kind = data
+    origin, name = settings.get("metadata", {}).get(ORIGIN), settings.get("name")
+    if name and name in layers and origin and origin.image.path:
+        settings = settings | {"name": f"{name} ({origin.image.path.parent.name})"}
+    return pixels, settings, kind
 
 
 def layer_data(image: Image, side: Side | None = None, sample: Sample | None = None) -> LayerData:
@@ -60,7 +82,7 @@ def layer_data(image: Image, side: Side | None = None, sample: Sample | None = N
     has_channels = len(image.data.shape) > ndim and not image.is_rgb
     levels = [turned(data) for data in (image.data, *image.levels)]
     origin = Origin(image, levels[0], reindex, grid.affine @ np.linalg.inv(to_napari), side, sample)
-    axes = ["I to S", "A to P", "R to L"] if is_medical and ndim == 3 else ["z", "y", "x"][-ndim:]
+    axes = [UPWARD, "A to P", "R to L"] if is_medical and ndim == 3 else ["z", "y", "x"][-ndim:]
     unit = "pixel" if grid.unit == "px" else grid.unit
     settings: dict[str, Any] = {
         "name": image.name or None,

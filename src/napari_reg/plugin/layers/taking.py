@@ -32,12 +32,23 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Taken:
-    """`to_world` takes napari's world, along the layer's spatial axes, to the image's."""
+    """`to_world` takes napari's world, along the layer's spatial axes, to the image's.
+
+    `data` is what the layer held at the time.
+    """
 
     layer: Layer
     choice: Choice
     image: Image
     to_world: np.ndarray
+    data: Any
+
+    @property
+    def has_assumed_unit(self) -> bool:
+        """Whether the layer's scale, which has no unit, is taken to be in µm."""
+        is_own = self.image.grid.unit != "px" and not self.choice.pixel_size
+        is_scaled = not np.allclose(self.layer.scale[-self.image.ndim :], 1)
+        return is_own and is_scaled and _unit_of(self.layer) == "px"
 
     @property
     def index_to_napari(self) -> np.ndarray:
@@ -75,6 +86,14 @@ def placement(layer: Layer, ndim: int) -> np.ndarray:
     return matrices.homogeneous((steps - start).T, start)
 
 
+def placing(place: np.ndarray, scale: Any = (), translate: Any = ()) -> dict[str, Any]:
+    """Return a layer's settings for the matrix `place`, after any leading axes' own."""
+    linear = place[:-1, :-1]
+    if not np.allclose(linear, np.diag(linear.diagonal())):
+        return {"affine": place}
+    return {"scale": [*scale, *linear.diagonal()], "translate": [*translate, *place[:-1, -1]]}
+
+
 def unit_factor(source: Any, target: Any) -> float:
     """Return how many of one napari unit make another; napari converts only between lengths."""
     are_lengths = all(unit.is_compatible_with("mm") for unit in (source, target))
@@ -92,8 +111,18 @@ def first_choice(layer: Layer, position: tuple[float, ...]) -> Choice:
     return choice_at(layer, 3 if is_volume else 2, position)
 
 
+def can_be_volume(layer: Layer) -> bool:
+    origin = origin_of(layer)
+    return origin.image.ndim == 3 if origin else layer.ndim > 2
+
+
 def choice_at(layer: Layer, ndim: int, position: tuple[float, ...]) -> Choice:
-    shape = np.array(levels_of(layer)[0].shape[: layer.ndim])
+    """Read a layer as `ndim`-dimensional: at the sliders, or in the middle of a file's stack."""
+    shape, origin = np.array(levels_of(layer)[0].shape[: layer.ndim]), origin_of(layer)
+    if origin and origin.image.ndim == ndim:
+        return first_choice(layer, position)
+    if origin:
+        return Choice(ndim, (0,) * (layer.ndim - 3) + (int(shape[-3]) // 2,))
     index = np.rint(layer.world_to_data(position)).astype(int).clip(0, shape - 1)
     return Choice(ndim, tuple(index[:-ndim].tolist()))
 
@@ -110,7 +139,9 @@ def take(layer: Layer, choice: Choice) -> Taken:
         grid = replace(image.grid, affine=origin.to_world @ to_napari)
         if (unit := _unit_of(layer)) != grid.unit:
             grid = replace(grid, unit=unit, affine=_to_unit(layer, grid.ndim) @ grid.affine)
-        elif grid.matches(image.grid):
+        if not grid.matches(image.grid):
+            grid = _with_true_unit(grid)
+        if grid.matches(image.grid) and grid.unit == image.grid.unit:
             grid = image.grid
     else:
         image, to_napari = _plain_image(layer, choice), own
@@ -119,7 +150,7 @@ def take(layer: Layer, choice: Choice) -> Taken:
         grid = _with_pixel_size(grid, choice.pixel_size)
     if grid is not image.grid or image.name != layer.name:
         image = image.replace(grid=grid, name=layer.name)
-    return Taken(layer, choice, image, grid.affine @ np.linalg.inv(to_napari))
+    return Taken(layer, choice, image, grid.affine @ np.linalg.inv(to_napari), levels_of(layer)[0])
 
 
 def typed_unit(grid: Grid) -> Unit:
@@ -130,6 +161,18 @@ def typed_unit(grid: Grid) -> Unit:
 def pixel_size(grid: Grid) -> tuple[float, ...]:
     """Return the size of a pixel as people list it: x, y[, z]."""
     return tuple(grid.spacing[:: -1 if grid.frame == "raster" else 1].tolist())
+
+
+def _with_true_unit(grid: Grid) -> Grid:
+    """A length in px is in pixels, whatever the scale of a layer that has no units.
+
+    A mere zoom is taken off. A scale that comes with a shape or a place counts as a pixel size.
+    """
+    if grid.unit != "px" or np.allclose(grid.spacing, 1):
+        return grid
+    if grid.matches(Grid.upright(grid.shape, grid.spacing[0])):
+        return replace(grid, affine=Grid.upright(grid.shape).affine)
+    return replace(grid, unit="um")
 
 
 def _with_pixel_size(grid: Grid, size: tuple[float, ...]) -> Grid:
@@ -145,8 +188,9 @@ def _plain_image(layer: Layer, choice: Choice) -> Image:
     own = placement(layer, ndim)
     reverse = matrices.homogeneous(np.eye(ndim)[::-1])
     grid = Grid(data.shape[:ndim], reverse @ _to_unit(layer, ndim) @ own, _unit_of(layer))
+    grid = _with_true_unit(grid)
     image = Image(data, grid, levels=levels, is_rgb=is_rgb, is_label=isinstance(layer, Labels))
-    if grid.unit == "px" and np.allclose(own, np.eye(ndim + 1)) and layer.source.path:
+    if grid.unit == "px" and grid.matches(Grid.upright(grid.shape)) and layer.source.path:
         return _with_header(image, Path(layer.source.path))
     return image
 

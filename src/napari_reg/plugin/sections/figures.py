@@ -52,21 +52,13 @@ class Figures(QWidget):
         self._show_measures()
 
     def _show_verdict(self) -> None:
-        work, measures = self.bench.work, self.bench.measures
+        work = self.bench.work
         status, text = "", ""
         if work and work.workspace.run:
             text = "Registering…"
         elif work:
             state = work.workspace.state
             status, text = _judgement(state, self.judge.verdict_on(state))
-            if (
-                measures
-                and measures.state is state
-                and measures.is_worse
-                and not self.bench.compared
-            ):
-                text = f"Worse than before, by the landmarks. {text * (status != 'ok')}"
-                status = "failed" if status == "failed" else "doubtful"
         if text != self.verdict.text():
             is_waiting = text.endswith("…")  # the dock should not jump meanwhile
             self.verdict.setMinimumHeight(
@@ -109,7 +101,7 @@ class Figures(QWidget):
 
 
 def _judgement(state: State, verdict: Verdict | None) -> tuple[str, str]:
-    how = "" if state.verdict else "by hand" if state.fitted else "not a finished run"
+    how = "" if state.is_as_registered else "by hand" if state.fitted else "not a finished run"
     if verdict:
         return verdict.status, f"{_WORDS[verdict.status]}{how and f' ({how})'}. {verdict.reason}"
     return "", "Checking…" if state.is_aligned else "Not aligned yet."
@@ -134,7 +126,7 @@ def _notes(measures: Measures) -> str:
             f"The annotators differ by {figure(floor['mean'])} {unit} on average "
             f"({floor['pairs']} pairs): a TRE below that means little."
         )
-    if state.verdict and (run := state.outcome):
+    if state.is_as_registered and (run := state.outcome):
         notes.append(run.choice or f"Preset {run.preset}.")
         notes.append(f"{run.seconds:.1f} s on {run.device.upper()}.")
     return " ".join(notes)

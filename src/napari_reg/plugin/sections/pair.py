@@ -8,14 +8,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels, Layer, Shapes
+from napari.layers import Labels, Shapes
 from qtpy.QtWidgets import QLineEdit, QSpinBox, QWidget
 
 from napari_reg import io
 from napari_reg.geometry import units
 from napari_reg.plugin.layers import taking
 from napari_reg.plugin.layers.masking import MaskChoice
-from napari_reg.plugin.layers.taking import Choice
 from napari_reg.plugin.pairing import PICTURES, Pairing
 from napari_reg.plugin.widgets import (
     Combo,
@@ -84,6 +83,11 @@ class PairSection(Section):
         ]
         if pairing.contrast is not None:
             notes.append(f"'{pairing.contrast.name}' is a second contrast of moving.")
+        for side, taken in work.taken.items() if work else ():
+            if taken.choice.ndim == 2 and taking.can_be_volume(taken.layer):
+                notes.append(f"{side.capitalize()} is image {taken.choice.index[-1]} of a stack.")
+            if taken.has_assumed_unit:
+                notes.append(f"The scale of {side} is taken to be in µm.")
         if unknown:
             sides = " and ".join(unknown)
             notes.append(f"No pixel size for {sides}: type it in, or the scale is searched for.")
@@ -115,16 +119,24 @@ class SideDetails(QWidget):
         self.rows.addRow(Text(f"{side.capitalize()} image", "subheading"))
         self._add_pixel_size()
         self._add_axes()
-        masks: list[tuple[str, MaskChoice | None]] = [("None", None)]
-        for layer in pairing.on_offer((Labels, Shapes)):
-            masks += [(f"Only inside {layer.name}", MaskChoice(layer, leaves_out=False))]
-            masks += [(f"Leave out {layer.name}", MaskChoice(layer, leaves_out=True))]
-        tip = "Paint a Labels layer or draw a Shapes layer over this image, then choose it here."
-        self.mask_combo = Combo(tip, partial(pairing.set_mask, side))
-        self.mask_combo.offer(masks, pairing.masks.get(side))
-        self.rows.addRow(caption("Mask"), self.mask_combo)
+        self._add_mask()
         if side == "moving":
             self._add_contrast()
+
+    def _add_mask(self) -> None:
+        pairing, side = self.pairing, self.side
+        masks: list[tuple[str, MaskChoice | None]] = [("None", None)]
+        for layer in pairing.on_offer((Labels, Shapes)):
+            if layer.ndim >= self.choice.ndim:
+                masks += [(f"Only inside {layer.name}", MaskChoice(layer, leaves_out=False))]
+                masks += [(f"Leave out {layer.name}", MaskChoice(layer, leaves_out=True))]
+        tip = "A Labels or Shapes layer that lies over this image."
+        self.mask_combo = Combo(tip, partial(pairing.set_mask, side))
+        self.mask_combo.offer(masks, pairing.masks.get(side))
+        tip = "Add a mask on this image's own pixels, and paint what to leave out."
+        self.paint = button("Paint", tip, pairing.bench.doing(partial(pairing.paint_mask, side)))
+        allow(self.paint, "" if pairing.bench.work else pairing.bench.obstacle)
+        self.rows.addRow(caption("Mask"), row(self.mask_combo, self.paint))
 
     def _add_contrast(self) -> None:
         pairing = self.pairing
@@ -150,10 +162,12 @@ class SideDetails(QWidget):
 
     def _add_axes(self) -> None:
         layer, choice, origin = self.layer, self.choice, taking.origin_of(self.layer)
-        if layer.ndim > 2 and not origin:
-            kinds = Combo("Whether the last three axes are all space.", self._set_ndim)
-            kinds.offer([("A volume", 3), ("One 2D image of a series", 2)], choice.ndim)
-            self.rows.addRow(caption("Read as"), kinds)
+        if origin and origin.image.ndim != choice.ndim:
+            origin = None  # one slice of it is read as any other layer's
+        if taking.can_be_volume(layer):
+            self.kinds = Combo("Whether the last three axes are all space.", self.pairing.read_as)
+            self.kinds.offer([("A volume", 3), ("One 2D image of a series", 2)], choice.ndim)
+            self.rows.addRow(caption("Read as"), self.kinds)
         self.axis_fields: list[QSpinBox] = []
         for axis, index in enumerate(choice.index):
             size, name = taking.levels_of(layer)[0].shape[axis], layer.axis_labels[axis]
@@ -164,7 +178,7 @@ class SideDetails(QWidget):
             self.rows.addRow(
                 caption(name.capitalize() if name.isalpha() else f"Axis {axis}"), field
             )
-        if origin and origin.image.path:
+        if origin and origin.is_series:
             self.time_field = self._number(0, 99_999, choice.time)
             self.time_field.valueChanged.connect(lambda time: self._change(time=time))
             self.rows.addRow(caption("Time point"), self.time_field)
@@ -188,19 +202,12 @@ class SideDetails(QWidget):
         else:
             self._change(pixel_size=sizes or None)
 
-    def _set_ndim(self, ndim: int) -> None:
-        position = self.pairing.bench.viewer.dims.point
-        self._choose(self.layer, taking.choice_at(self.layer, ndim, position))
-
     def _set_index(self) -> None:
         values = [field.value() for field in self.axis_fields]
         self._change(index=tuple(None if value < 0 else value for value in values))
 
     def _change(self, **changes: Any) -> None:
-        self._choose(self.layer, replace(self.choice, **changes))
-
-    def _choose(self, layer: Layer, choice: Choice) -> None:
-        self.pairing.choose(self.side, layer, choice)
+        self.pairing.adjust(self.side, replace(self.choice, **changes))
 
 
 def typed_sizes(text: str, ndim: int) -> tuple[float, ...] | None:

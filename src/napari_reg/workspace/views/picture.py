@@ -24,11 +24,13 @@ class Picture:
     """`colour` is (1 or 3, rows, columns) from 0 to 1, and 0 where there is no data.
 
     `glass` is the brightness of the empty slide in a bright-field image, and None in any other.
+    `gain` brings a faint stain up to the strength of a dark one.
     """
 
     colour: Tensor
     inside: Tensor
     glass: float | None
+    gain: float
 
     @cached_property
     def signal(self) -> Tensor:
@@ -36,7 +38,7 @@ class Picture:
         grey = self.colour.mean(dim=0) if len(self.colour) > 1 else self.colour[0]
         if self.glass is None:
             return grey
-        return (1.6 - grey * (1.6 / self.glass)).clamp_(0, 1) * self.inside
+        return (self.gain - grey * (self.gain / self.glass)).clamp_(0, 1) * self.inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,13 @@ class Source:
     def _glass(self) -> float | None:
         grey = self.image.preview[..., :3].mean(axis=-1)
         return float(np.nanpercentile(grey, 98)) if self.image.is_bright_field else None
+
+    @cached_property
+    def _gain(self) -> float:
+        if not self._glass:
+            return 1.0
+        darkest = np.nanpercentile(self.image.preview[..., :3].mean(axis=-1), 2)
+        return float(1 / np.clip(1 - darkest / self._glass, 0.15, 0.625))
 
     def still(self, plane: Plane) -> Picture:
         """Return the image where it is, on a plane in its own world."""
@@ -111,7 +120,7 @@ class Source:
         low, high = self.limits or self.natural_limits
         colour = sampling.sample_cube(block.values, cube).sub_(low).mul_(1 / (high - low))
         glass = self._glass and float(np.clip((self._glass - low) / (high - low), 0.05, 1))
-        return Picture(colour.clamp_(0, 1).mul_(mask), mask, glass)
+        return Picture(colour.clamp_(0, 1).mul_(mask), mask, glass, self._gain)
 
     def _block(self, level: Image, index: np.ndarray, pixel: float) -> _Block:
         shape = np.array(level.grid.shape)

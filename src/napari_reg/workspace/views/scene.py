@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_reg.deferred import Tensor
 from napari_reg.geometry import Landmarks, Pair
+from napari_reg.geometry.appearance import is_ultrasound
 from napari_reg.quality import Support, measure_support
 from napari_reg.transforms import Transform
 from napari_reg.workspace.placing import Surface
@@ -121,7 +122,8 @@ def natural_blend(pair: Pair) -> str:
     """Signal reads best on top of a stain, and a small ultrasound on top of a whole head."""
     fixed, moving = pair.fixed.grid, pair.moving.grid
     is_inset = fixed.frame == "ras" and fixed.extent.prod() < 0.4 * moving.extent.prod()
-    return "Blend" if is_inset or pair.fixed.is_rgb != pair.moving.is_rgb else "Two colours"
+    is_on_top = is_inset or is_ultrasound(pair.fixed) or pair.fixed.is_rgb != pair.moving.is_rgb
+    return "Blend" if is_on_top else "Two colours"
 
 
 def key_to(look: Look, pair: Pair) -> str:
