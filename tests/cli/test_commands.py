@@ -167,7 +167,7 @@ def test_without_qt_the_gui_says_what_to_install(monkeypatch):
     monkeypatch.setattr(window.sys, "platform", "darwin")
     monkeypatch.delenv("QT_QPA_PLATFORM", raising=False)
     monkeypatch.setattr(window, "find_spec", lambda name: None)
-    assert "napari-reg[gui]" in run("gui").stderr
+    assert "napari[pyqt6]" in run("gui").stderr
 
 
 @pytest.mark.parametrize(

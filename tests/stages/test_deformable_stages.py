@@ -89,6 +89,11 @@ def test_an_optional_deformation_is_kept_only_where_it_is_needed():
     assert error(outcome(stage, *pair_under(wave(2, 4))).transform, wave(2, 4)) < 0.5
 
 
+def test_a_deformation_that_finds_nothing_to_move_is_dropped():
+    found = outcome(Deformable(cell=8), *pair_under(nudge(2)), nudge(2)).transform
+    assert isinstance(found, nr.Affine)
+
+
 def test_a_missing_half_does_not_drag_the_rest():
     truth = wave(2, 3)
     fixed, moving = pair_under(truth)

@@ -17,7 +17,7 @@ def obstacle() -> str | None:
     if is_hidden or (needs_server and not has_server):
         return "There is no display; run this on a desktop"
     if not any(map(find_spec, _BINDINGS)):
-        return "Qt is not installed; run pip install 'napari-reg[gui]'"
+        return "Qt is not installed; run pip install 'napari[pyqt6]'"
     if (
         needs_server
         and subprocess.run([sys.executable, "-Pc", _PROBE], capture_output=True).returncode

@@ -21,6 +21,8 @@ from napari_reg.transforms import Transform
 
 # The share of the regions that an optional deformation must bring into line.
 _WORTHWHILE = 0.1
+# A deformation that moves nothing further than this, in pixels of the finest copy, is only noise.
+_NEGLIGIBLE = 0.35
 
 
 class Deformable(RefiningStage):
@@ -92,11 +94,12 @@ class Deformable(RefiningStage):
                 yield Progress(done, total, score, scene.corrected(warps[0].transform()))
             warps = [warp.unfolded() for warp in warps]
 
-        transform = scene.corrected(warps[0].transform())
-        if before and measure_support(pair, transform).agreeing < before.agreeing + _WORTHWHILE:
-            yield Progress(total, total, score, start, Evidence(support=before))
-        else:
-            yield Progress(total, total, score, transform)
+        field = warps[0].transform()
+        transform = scene.corrected(field)
+        helps = float(field.vectors.square().sum(dim=0).max()) > (_NEGLIGIBLE * finest) ** 2
+        if helps and before:
+            helps = measure_support(pair, transform).agreeing >= before.agreeing + _WORTHWHILE
+        yield Progress(total, total, score, transform if helps else start, Evidence(support=before))
 
     def _flows(self, fixed: Level, moving: Level) -> list[Flow]:
         """Return the forward flow and, for inverse consistency, the backward one."""
