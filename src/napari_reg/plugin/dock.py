@@ -133,7 +133,7 @@ class Dock(QWidget):
         self.scroll_area.setWidgetResizable(True)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         # Export does not scroll, so that nothing can push saving off the screen.
-        layout = column(self, self.offer, self.scroll_area, self.export, self.message)
+        layout = column(self, self.offer, self.scroll_area, self.message, self.export)
         layout.setContentsMargins(4, 0, 4, 0)
         self.setStyleSheet(_STYLE)
         self.setMinimumWidth(350)

@@ -64,6 +64,10 @@ class Keeper(QObject):
                     "The landmarks are kept, and the alignment is judged afresh."
                 )
             if is_autosave and self._work:
+                # Work that was set aside must not write over this if it comes back.
+                self._autosaves = {
+                    key: own for key, own in self._autosaves.items() if own.folder != folder
+                }
                 autosave = self._autosaves[self._work.identity] = Autosave(folder)
                 self.bench.chores.submit(partial(autosave.save, Snapshot.of(workspace)))
                 self._look_for_abandoned()

@@ -127,7 +127,9 @@ class Canvas(QObject):
         """Someone going through the slices will want the next, so the painter is given a start."""
         last, self._plane = self._plane, plane
         is_volume = last and len(last.origin) == len(plane.origin) == 3
-        if last and is_volume and plane.depth(last.origin) > 1e-6 and work.workspace.is_settled:
+        near = 3 * work.workspace.pair.fixed.grid.spacing.max()  # after a jump, there is no telling
+        is_paging = last and is_volume and 1e-6 < plane.depth(last.origin) < near
+        if last and is_paging and work.workspace.is_settled:
             ahead = replace(plane, origin=2 * plane.origin - last.origin)
             job = partial(
                 work.painter.scene, "overlay", ahead, work.workspace.state.transform, look
