@@ -67,8 +67,11 @@ class Scene:
         moving = self.start.inverse()(pairs.moving) if pairs else pairs.moving
         return replace(pairs, moving=moving, moving_unit=pairs.fixed_unit)
 
-    def leash(self, slack: float) -> Leash | None:
-        """Return a test of which corrections add at most `slack` to the landmarks' mean error."""
+    def leash(self, slack: float, since: Scene | None = None) -> Leash | None:
+        """Return a test of which corrections add at most `slack` to the landmarks' mean error.
+
+        The error is counted from this scene's start, or from that of an earlier one, `since`.
+        """
         if not self.landmarks:
             return None
         fixed, moving = self.landmarks.fixed, self.landmarks.moving
@@ -77,7 +80,9 @@ class Scene:
             mapped = fixed @ poses[:, :-1, :-1].mT + poses[:, None, :-1, -1]
             return np.linalg.norm(mapped - moving, axis=-1).mean(axis=-1)
 
-        limit = np.linalg.norm(fixed - moving, axis=-1).mean() + slack
+        first = (since or self).landmarks
+        limit = np.linalg.norm(first.fixed - first.moving, axis=-1).mean() + slack
+        limit = max(limit, errors(np.eye(self.grid.ndim + 1)[None])[0])  # staying is always allowed
         return lambda poses: errors(poses) <= limit
 
     def corrected(self, correction: Transform | np.ndarray) -> Transform:

@@ -60,7 +60,8 @@ def checked(
     inside = pair.fixed.grid.contains(checks.fixed) & pair.moving.grid.contains(checks.moving)
     outside, unit = int((~inside).sum()), pair.moving.grid.unit
     tre = {"unit": unit, "pairs": len(checks), "outside": outside, "before": before, "after": after}
-    figures, symbol = verdict.figures | {"tre": tre}, units.symbol(unit)
+    figures: dict[str, Any] = {**verdict.figures, "tre": tre}
+    symbol = units.symbol(unit)
     tolerance = figures["tolerance"] * figures["scale"] * matrices.mean_scale(pair.header_matrix)
     # Landmarks are not placed exactly, so a small rise or a few strays mean nothing.
     problem = ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -78,10 +79,11 @@ class BlockMatch(ImageStage):
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         scene = self.scene(pair, start)
         scene.require_overlap()
+        match = partial(self._pass, scene)
         across = _ACROSS[pair.ndim]
         coarsest = scene.spacing_for(across**pair.ndim)
         spacings = [max(coarsest / 1.4**level, scene.finest) for level in range(self.passes)]
-        wide = self._pass(
+        wide = match(
             scene, coarsest, max(2, round(self.reach / 100 * across)), self.starts, self.blocks // 2
         )
         if wide is None:
@@ -94,7 +96,7 @@ class BlockMatch(ImageStage):
         rows = distinct(wide.poses, wide.scores, wide.blocks.points, _APART * coarsest, 2 * _LOOKS)
         looks: list[_Pass] = []
         for pose in wide.poses[rows]:
-            look = self._pass(scene.after(pose), spacings[1], _FINE_REACH, 20, self.blocks // 2)
+            look = match(scene.after(pose), spacings[1], _FINE_REACH, 20, self.blocks // 2)
             looks = sorted([*looks, *filter(None, [look])], key=lambda each: -each.scores[0])
             lead = _lead(looks, _APART * coarsest * scene.scale)
             if len(looks) >= _LOOKS and lead.margin:
@@ -104,13 +106,13 @@ class BlockMatch(ImageStage):
 
         for step, spacing in enumerate(spacings[1:], start=3):
             for _ in range(3):  # again while the pose is still on its way
-                best = self._pass(best.outcome, spacing, _FINE_REACH, 20, self.blocks) or best
+                best = match(best.outcome, spacing, _FINE_REACH, 20, self.blocks) or best
                 yield best.progress(step, total, Evidence(matches=best.matches()))
                 if pose_gaps(best.poses[0], np.eye(pair.ndim + 1), best.blocks.points) < spacing:
                     break
 
     def _pass(
-        self, scene: Scene, spacing: float, reach: int, starts: int, count: int
+        self, first: Scene, scene: Scene, spacing: float, reach: int, starts: int, count: int
     ) -> _Pass | None:
         """Match blocks and climb from `starts` poses, or return None if too few blocks fit."""
         fixed, moving = scene.structures(spacing, reach + _RADIUS)
@@ -118,7 +120,7 @@ class BlockMatch(ImageStage):
         if len(centres) < MIN_BLOCKS:
             return None
         blocks = match_blocks(fixed, moving, centres, _RADIUS, reach)
-        leash = scene.leash(self.slack / 100 * scene.width / (self.passes + 1))
+        leash = scene.leash(self.slack / 100 * scene.width, since=first)
         scattered = self._scatter(blocks, starts)
         scattered = scattered[leash(scattered)] if leash else scattered
         smooth, sharp = blocks.objective(blur=1.0), blocks.objective()
