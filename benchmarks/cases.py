@@ -106,7 +106,8 @@ def resected(case: Case, random: np.random.Generator) -> Case:
     centre = case.landmarks.fixed.mean(axis=0) + random.normal(0, 3, 3)
     distance = np.linalg.norm(case.fixed.grid.points() - centre, axis=-1)
     data = case.fixed.data
-    low, high = np.percentile(data[data > 0], (1, 99))
+    typical, high = np.percentile(data[data > 0], (50, 99))
+    low = random.rayleigh(0.1 * typical, data.shape)
     cut = np.select([data == 0, distance < 12, distance < 13.5], [0, low, high], data)
     return replace(case, fixed=case.fixed.replace(data=cut))
 

@@ -5,6 +5,8 @@ from scipy import ndimage
 
 import napari_reg as nr
 from napari_reg.geometry import filters, pyramid
+from napari_reg.geometry.echoes import echoes
+from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Preparation, Pyramid
 
 # Short axes are filtered by a matrix product, and long ones by shifted sums.
@@ -64,6 +66,16 @@ def test_automatic_masks_find_the_fan_and_the_tissue():
         found = valid(nr.Image(slide), contrast=contrast, ignore_glass=True)
         assert found[disc].all()
         assert not found[~ndimage.binary_dilation(disc, iterations=6)].any()
+
+
+def test_a_cavity_and_its_wall_are_masked_but_a_thin_dark_line_is_not():
+    distance = np.linalg.norm(np.indices((50, 50, 50)) - 18, axis=0)
+    data = np.select([distance < 9, distance < 11], [0.02, 1.0], 0.4)
+    data[42:44] = 0.02
+    level = Level(torch.tensor(data[None], dtype=torch.float32), nr.Grid.upright(data.shape))
+    kept = echoes(level).valid[0].numpy() > 0
+    assert not kept[distance < 11].any()
+    assert kept[38:].all()
 
 
 def test_white_is_that_of_the_camera_and_not_of_the_type():

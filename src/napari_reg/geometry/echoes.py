@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from napari_reg.deferred import torch
+from napari_reg.deferred import Tensor, torch
 from napari_reg.geometry import filters
 from napari_reg.geometry.level import Level
+
+# A cavity is this dark beside the median echo. Its least radius, and its wall, are shares of the
+# fan's width.
+_ANECHOIC = 0.25
+_CAVITY_RADIUS = 0.05
+_WALL = 0.08
 
 
 def echo_sources(scan: Level) -> Level:
@@ -24,4 +30,19 @@ def echo_sources(scan: Level) -> Level:
 
 def echoes(ultrasound: Level) -> Level:
     """Return the echoes compressed, so that the few brightest do not decide everything."""
-    return ultrasound.with_values(ultrasound.values.sqrt())
+    return Level(ultrasound.values.sqrt(), ultrasound.grid, _outside_cavities(ultrasound))
+
+
+def _outside_cavities(ultrasound: Level) -> Tensor:
+    """Mask wide spaces with no echoes, and their bright walls: no earlier scan shows a cavity."""
+    values, valid, ndim = (
+        ultrasound.values.mean(dim=0, keepdim=True),
+        ultrasound.valid,
+        ultrasound.grid.ndim,
+    )
+    inside, width = valid > 0.5, float(valid.sum()) ** (1 / ndim)
+    core, wall = (max(1, round(share * width)) for share in (_CAVITY_RADIUS, _WALL))
+    dark = inside & (values < _ANECHOIC * values[inside].median())
+    cores = filters.box_mean(dark.float(), core, ndim) > 0.95
+    kept = valid * (filters.box_mean(cores.float(), core + wall, ndim) < 1e-6)
+    return kept if kept.sum() > valid.sum() / 2 else valid
