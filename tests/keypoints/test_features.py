@@ -135,7 +135,7 @@ def test_xfeat_aligns_a_turned_pair(core):
 
 def test_xfeat_says_how_to_get_kornia(monkeypatch):
     monkeypatch.setitem(sys.modules, "kornia.feature", None)
-    with pytest.raises(nr.InputError, match=r"napari-reg\[xfeat\]"):
+    with pytest.raises(nr.InputError, match="pip install kornia"):
         load_xfeat()
 
 
