@@ -20,7 +20,7 @@ class Preset:
 
 _ONE_SECTION: dict[str, Any] = {"contrast": "stains", "measure": "structure"}
 _SECTIONS: dict[str, Any] = {"contrast": "density", "measure": "structure", "megapixels": 0.04}
-_UPRIGHT = Search(max_turn=30, mirror=False, max_scale=1)
+_UPRIGHT = Search(max_turn=30, mirror=False)
 
 PRESETS: dict[str, Preset] = {
     "shg-bf": Preset(
@@ -83,7 +83,7 @@ class Plan:
 
 
 def plans_for(preset: str | Sequence[Stage], pair: Pair) -> list[Plan]:
-    """Return what to try in turn until a result is ok: one recipe, except for `auto`."""
+    """Return what to try in turn until the pose is found: one recipe, except for `auto`."""
     if not isinstance(preset, str):
         if not all(isinstance(stage, Stage) for stage in preset):
             raise InputError("A recipe is a list of stages; take them from napari_reg.stages.")
@@ -119,7 +119,7 @@ def _other_starts(name: str, ndim: int) -> list[tuple[str, tuple[Stage, ...], st
     if name in ("brain", "lung"):
         turned = (name, (Search(mirror=False, max_scale=1), *rest), "a search over every rotation")
         blocks = ("mri-us", PRESETS["mri-us"].stages, "block matching from the headers")
-        return [blocks, turned] if ndim == 3 else [turned]
+        return [turned, blocks] if ndim == 3 else [turned]
     other = Search(contrast="density" if name == "shg-bf" else "stains")
     return [
         (name, (other, *rest), f"a search on {other.contrast}"),

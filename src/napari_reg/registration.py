@@ -96,6 +96,10 @@ class _Attempt(NamedTuple):
     evidence: Evidence
     verdict: Verdict
 
+    @property
+    def found_the_pose(self) -> bool:
+        return self.evidence.stands_out and self.verdict.figures["agreeing"] >= SOME_AGREEMENT
+
 
 def _use_of(
     landmarks: Landmarks, stages: Sequence[Stage], has_start: bool
@@ -121,12 +125,11 @@ def _best_attempt(
             if not attempts:
                 raise
             continue  # a further start that this pair does not allow
-        support = support_for(pair, transform, evidence)
-        evidence = replace(evidence, support=support)
+        evidence = replace(evidence, support=support_for(pair, transform, evidence))
         attempts.append(_Attempt(plan, transform, evidence, judge(pair, transform, evidence)))
-        if evidence.stands_out and support.agreeing >= SOME_AGREEMENT:
+        if attempts[-1].found_the_pose:
             break
-    return max(attempts, key=lambda one: (one.verdict.status == "ok", one.evidence.stands_out))
+    return max(attempts, key=lambda one: (one.verdict.status == "ok", one.found_the_pose))
 
 
 def _run(

@@ -2,6 +2,7 @@
 
 import numpy as np
 from qtpy.QtWidgets import QApplication
+from scipy import ndimage
 from stages.scenes import error, pair_under, wave
 
 import napari_reg as nr
@@ -27,6 +28,10 @@ def test_keypoints_show_their_matches_and_one_click_makes_landmarks(user, tmp_pa
     assert list(pairs.roles) == ["fit"] * 8
     assert np.linalg.norm(sample.truth(pairs.fixed) - pairs.moving, axis=1).max() < 6
     assert user.dock.bench.measures.tre is None
+    rows, columns = sample.moving.grid.world_to_index(pairs.moving).round().astype(int).T
+    assert (
+        ndimage.minimum_filter(sample.moving.data[..., 1], 9)[rows, columns] < 220
+    ).all()  # tissue
     assert np.ptp(pairs.fixed, axis=0).min() > 300
     Project(tmp_path).save(Snapshot.of(user.work.workspace))
     np.testing.assert_allclose(open_project(tmp_path).state.outcome.matches.fixed, matches.fixed)

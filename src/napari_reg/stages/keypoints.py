@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from napari_reg.geometry import Landmarks, Pair, matrices
+from napari_reg.geometry import Landmarks, Pair, matrices, sampling
 from napari_reg.geometry.pyramid import Contrast
 from napari_reg.keypoints import consensus
 from napari_reg.keypoints.candidates import Candidate, content_widths, find_candidates, matcher_for
@@ -137,5 +137,15 @@ class Keypoints(SearchingStage):
             fixed_unit=scene.pair.fixed.grid.unit,
             moving_unit=scene.pair.moving.grid.unit,
         )
-        order = np.argsort(-agreement * matches.likeness, kind="stable")
+        # A descriptor sees far enough to match on bare glass, where a person could not check it.
+        merit = agreement * matches.likeness * _local_contrast(scene, matches.fixed)
+        order = np.argsort(-merit, kind="stable")
         return best.pose @ nudge, replace(landmarks.subset(order), ids=())
+
+
+def _local_contrast(scene: Scene, points: np.ndarray) -> np.ndarray:
+    spacing = scene.spacing_for(128**2 if scene.grid.ndim == 2 else 48**3)
+    level = scene.fixed(spacing)
+    detail = (level.values - level.smooth(level.values, spacing)).abs().sum(dim=0, keepdim=True)
+    found = sampling.sample(level.smooth(detail, spacing), level.grid, detail.new_tensor(points))
+    return found[0].numpy(force=True)

@@ -21,7 +21,8 @@ from napari_reg.transforms import LinearModel, Transform
 # Pixels across the images in a sweep. Steps of turn and scale move their rim by about 3 pixels.
 _SIZE = {2: 56, 3: 22}
 _SCALE_STEP = 1.12
-_CANDIDATES = 6
+# Poses to refine: more after a sweep over very many turns, whose ranking is rough.
+_CANDIDATES, _MANY_CANDIDATES = 6, 24
 # Wrong poses stay below twice their runner-up's score. Well above this, the search ends early.
 _CLEAR_MARGIN = 2.5
 # How far the user's own start may be moved, as a share of the image's width.
@@ -67,7 +68,8 @@ class Search(SearchingStage):
                 if pair.ndim == 3:  # slow enough to need a chance to cancel
                     yield Progress(step - 1, len(attempts), 0.0, start)
             swept, heights = map(np.concatenate, zip(*found))
-            candidates = swept[distinct(swept, heights, corners, 4 * spacing, _CANDIDATES)]
+            count = _MANY_CANDIDATES if pair.ndim == 3 and len(swept) > 500 else _CANDIDATES
+            candidates = swept[distinct(swept, heights, corners, 4 * spacing, count)]
             if step == 1:
                 candidates = np.concatenate([to_scaled[None], candidates])
             candidates, significance = self._refine(scaled, coarse, candidates, spacing, step == 1)
@@ -143,7 +145,7 @@ class Search(SearchingStage):
         poses, scores = summit(climb_poses(Objective.of(coarse), poses, self.model, 10, 0.05))
         rows = distinct(poses, scores, scene.probes, 3 * spacing, 3)
         poses = poses[np.r_[0, rows[rows != 0]] if keep_first else rows]
-        spacing = max(spacing / (2 if scene.grid.ndim == 2 else 1.5), scene.finest)
+        spacing = max(spacing / 2, scene.finest)
         fine = StructureCorrelation(scene.fixed(spacing), scene.moving(spacing))
         poses, scores = summit(climb_poses(Objective.of(fine), poses, self.model, 8, 0.05))
         # In case all climbed one hill, where they started from are rivals too.
