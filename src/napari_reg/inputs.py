@@ -43,11 +43,15 @@ def usable_landmarks(landmarks: Landmarks | None, pair: Pair) -> Landmarks:
     return landmarks
 
 
+def header_transform(pair: Pair) -> Affine:
+    return Affine(pair.header_matrix).with_units(pair.fixed.grid.unit, pair.moving.grid.unit)
+
+
 def start(pair: Pair, initial: Transform | None) -> Transform:
     """Return `initial`, or else what the headers imply, with both units named."""
     own = pair.fixed.grid.unit, pair.moving.grid.unit
     if initial is None:
-        return Affine(pair.header_matrix).with_units(*own)
+        return header_transform(pair)
     if not isinstance(initial, Transform) or initial.ndim != pair.ndim:
         raise InputError(f"The initial transform does not suit this pair; give a {pair.ndim}D one.")
     for stated, unit in zip((initial.fixed_unit, initial.moving_unit), own):

@@ -137,10 +137,13 @@ def _run(
 ) -> Generator[Progress, None, tuple[Transform, Evidence]]:
     """Run stages in turn, numbering them after `earlier` ones."""
     transform, evidence = start, Evidence()
+    units = start.fixed_unit, start.moving_unit
     for index, stage in enumerate(recipe):
         for progress in stage.run(pair, transform):
-            if progress.transform is not transform:
-                transform = progress.transform.with_units(start.fixed_unit, start.moving_unit)
+            transform = progress.transform
+            # Copied only if need be, as a stage's support is tied to its very transform.
+            if (transform.fixed_unit, transform.moving_unit) != units:
+                transform = transform.with_units(*units)
             evidence = evidence.updated(progress.evidence)
             yield replace(
                 progress,

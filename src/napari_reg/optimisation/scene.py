@@ -70,7 +70,8 @@ class Scene:
     def leash(self, slack: float, since: Scene | None = None) -> Leash | None:
         """Return a test of which corrections add at most `slack` to the landmarks' mean error.
 
-        The error is counted from this scene's start, or from that of an earlier one, `since`.
+        `slack` is in per cent of the image's width. The error is counted from this scene's start,
+        or from that of an earlier one, `since`.
         """
         if not self.landmarks:
             return None
@@ -81,7 +82,9 @@ class Scene:
             return np.linalg.norm(mapped - moving, axis=-1).mean(axis=-1)
 
         first = (since or self).landmarks
-        limit = np.linalg.norm(first.fixed - first.moving, axis=-1).mean() + slack
+        limit = (
+            np.linalg.norm(first.fixed - first.moving, axis=-1).mean() + slack / 100 * self.width
+        )
         limit = max(limit, errors(np.eye(self.grid.ndim + 1)[None])[0])  # staying is always allowed
         return lambda poses: errors(poses) <= limit
 
@@ -103,9 +106,12 @@ class Scene:
             return level.placed(np.linalg.inv(self.start.matrix))
         grid = self.grid.coarsened(spacing)
         grid = grid.padded(np.array(grid.shape) // 8 + 2)
-        to_cube = Affine(sampling.world_to_cube(level.grid)) @ self.start
-        values, weight = level.sample(to_cube.map_grid(grid, level.values).contiguous())
-        return Level(values, grid, weight)
+        return self._pulled(level, grid)
+
+    def _pulled(self, moving: Level, onto: Grid) -> Level:
+        to_cube = Affine(sampling.world_to_cube(moving.grid)) @ self.start
+        values, weight = moving.sample(to_cube.map_grid(onto, moving.values).contiguous())
+        return Level(values, onto, weight)
 
     def levels(self, spacing: float, reach: float = 8) -> tuple[Level, Level]:
         """Return fixed and moving, each cropped to within `reach` pixels of the other."""
@@ -145,8 +151,7 @@ class Scene:
     def overlap(self) -> tuple[float, float]:
         """The shares of the valid fixed and of the valid moving image that the other covers."""
         fixed, moving = self.thumbnails
-        to_cube = Affine(sampling.world_to_cube(moving.grid)) @ self.start
-        weight = moving.sample(to_cube.map_grid(fixed.grid, fixed.values).contiguous())[1]
+        weight = self._pulled(moving, fixed.grid).valid
         shared = float((weight * fixed.valid).sum()) * abs(np.linalg.det(fixed.grid.affine))
         sizes = [
             float(level.valid.sum()) * abs(np.linalg.det(level.grid.affine))

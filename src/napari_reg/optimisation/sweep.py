@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 import numpy as np
 
-from napari_reg.deferred import torch
+from napari_reg.deferred import Tensor, torch
 from napari_reg.geometry import Grid, matrices, sampling
 from napari_reg.geometry.level import Level
 
@@ -63,7 +65,8 @@ def sweep(
     template = fixed.values * fixed.valid
     template = template / template.norm().clamp(min=1e-20)
     batch = max(1, _BATCH_PIXELS // canvas.size)
-    heights, places = [], []
+    heights: list[list[Tensor]] = [[] for _ in range(peaks)]
+    places: list[list[Tensor]] = [[] for _ in range(peaks)]
     for first in range(0, len(linears), batch):
         backwards = np.linalg.inv(centred[first : first + batch])
         turned = sampling.sample_posed(template, fixed.grid, backwards, canvas, "zeros")
@@ -71,13 +74,12 @@ def sweep(
         surface = torch.fft.irfftn(products, s=canvas.shape, dim=axes).square_().sum(dim=(1, 2))
         for peak in range(peaks):
             height, place = surface.flatten(1).max(dim=1)
-            heights.append((peak, height))
-            places.append((peak, place))
+            heights[peak].append(height)
+            places[peak].append(place)
             if peak + 1 < peaks:
                 surface *= _away_from(place, canvas.shape)
     height, place = (
-        torch.cat([part for _, part in sorted(found, key=lambda item: item[0])]).numpy(force=True)
-        for found in (heights, places)
+        torch.cat(list(chain(*found))).numpy(force=True) for found in (heights, places)
     )
     shift = (np.transpose(np.unravel_index(place, canvas.shape)) + shape // 2) % shape - shape // 2
     poses = np.tile(centred, (peaks, 1, 1))
@@ -85,7 +87,7 @@ def sweep(
     return poses, height / np.tile(stretch, peaks) ** ndim
 
 
-def _away_from(place: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+def _away_from(place: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Return which shifts are more than three pixels from each flat index in `place`."""
     away = place.new_zeros((len(place), *[1] * len(shape)), dtype=torch.bool)
     for axis in reversed(range(len(shape))):

@@ -32,10 +32,8 @@ class Verdict(NamedTuple):
     figures: dict[str, Any]
 
 
-def judge(
-    pair: Pair, transform: Transform, evidence: Evidence, checks: Landmarks | None = None
-) -> Verdict:
-    """Measure `transform`, and say whether to trust it. `checks` are pairs that it never saw."""
+def judge(pair: Pair, transform: Transform, evidence: Evidence) -> Verdict:
+    """Say from the images alone whether to trust `transform`; `checked` adds the landmarks."""
     support = support_for(pair, transform, evidence)
     figures = _figures(pair, transform, evidence, support)
     faults = list(_faults(pair, figures, evidence, support))
@@ -44,7 +42,7 @@ def judge(
         if faults
         else ("ok", _praise(pair, figures, evidence, support))
     )
-    return checked(Verdict(status, reason, figures), pair, transform, checks)
+    return Verdict(status, reason, figures)
 
 
 def checked(

@@ -120,7 +120,7 @@ class BlockMatch(ImageStage):
         if len(centres) < MIN_BLOCKS:
             return None
         blocks = match_blocks(fixed, moving, centres, _RADIUS, reach)
-        leash = scene.leash(self.slack / 100 * scene.width, since=first)
+        leash = scene.leash(self.slack, since=first)
         scattered = self._scatter(blocks, starts)
         scattered = scattered[leash(scattered)] if leash else scattered
         smooth, sharp = blocks.objective(blur=1.0), blocks.objective()

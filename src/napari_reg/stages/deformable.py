@@ -95,11 +95,14 @@ class Deformable(RefiningStage):
             warps = [warp.unfolded() for warp in warps]
 
         field = warps[0].transform()
-        transform = scene.corrected(field)
+        transform = scene.corrected(field).with_units(start.fixed_unit, start.moving_unit)
         helps = float(field.vectors.square().sum(dim=0).max()) > (_NEGLIGIBLE * finest) ** 2
+        after = None
         if helps and before:
-            helps = measure_support(pair, transform).agreeing >= before.agreeing + _WORTHWHILE
-        yield Progress(total, total, score, transform if helps else start, Evidence(support=before))
+            after = measure_support(pair, transform)
+            helps = after.agreeing >= before.agreeing + _WORTHWHILE
+        kept, support = (transform, after) if helps else (start, before)
+        yield Progress(total, total, score, kept, Evidence(support=support))
 
     def _flows(self, fixed: Level, moving: Level) -> list[Flow]:
         """Return the forward flow and, for inverse consistency, the backward one."""

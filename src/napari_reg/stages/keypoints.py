@@ -98,7 +98,7 @@ class Keypoints(SearchingStage):
         """Return the best candidate, or the start if none beats chance, and its lead."""
         start = Candidate(np.eye(scene.grid.ndim + 1), 0.0)
         fixed, moving = content_widths(scene)
-        leash = scene.leash(self.slack / 100 * scene.width)
+        leash = scene.leash(self.slack)
 
         def gap(one: Candidate, other: Candidate) -> float:
             width = min(fixed * matrices.mean_scale(other.pose), moving)

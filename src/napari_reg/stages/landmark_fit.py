@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar, Literal
 
-import numpy as np
-
 from napari_reg.geometry import Landmarks, Pair, matrices
+from napari_reg.quality import target_registration_error
 from napari_reg.stages.base import Progress, Stage, setting
 from napari_reg.transforms import Model, Transform, fit_transform
-from napari_reg.transforms.fitting import pairs_needed, spanned_dimensions
+from napari_reg.transforms.fitting import pose_model
 
 
 class LandmarkFit(Stage):
@@ -31,17 +30,11 @@ class LandmarkFit(Stage):
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         landmarks = pair.landmarks or Landmarks.empty(pair.ndim)
-        model = _pose_model(pair, landmarks) if self.model == "pose" else self.model
+        model = pose_model(landmarks, pair.is_calibrated) if self.model == "pose" else self.model
         # In fixed world, where a rigid fit is rigid whatever the units are.
         remaining = replace(
             landmarks, moving=start.inverse()(landmarks.moving), moving_unit=landmarks.fixed_unit
         )
         transform = start @ fit_transform(model, remaining, smoothing=self.smoothing)
-        residual = np.linalg.norm(transform(landmarks.fixed) - landmarks.moving, axis=1).mean()
+        residual = target_registration_error(transform, landmarks).mean()
         yield Progress(1, 1, -float(residual / matrices.mean_scale(pair.header_matrix)), transform)
-
-
-def _pose_model(pair: Pair, landmarks: Landmarks) -> Model:
-    model: Model = "rigid" if pair.is_calibrated else "similarity"
-    spanned = len(landmarks) and min(map(spanned_dimensions, (landmarks.fixed, landmarks.moving)))
-    return model if spanned >= pairs_needed(model, pair.ndim) - 1 else "translation"

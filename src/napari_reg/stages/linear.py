@@ -29,7 +29,7 @@ class Linear(RefiningStage):
         scene = self.scene(pair, start)
         scene.require_overlap()
         spacings = scene.ladder(scene.spacing_for(self.megapixels * 1e6), self.levels)
-        leash = scene.leash(self.slack / 100 * scene.width)
+        leash = scene.leash(self.slack)
         total = len(spacings) * (self.steps + 1)
         poses = np.eye(pair.ndim + 1)[None]
         for level, spacing in enumerate(spacings):

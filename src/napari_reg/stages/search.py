@@ -51,7 +51,6 @@ class Search(SearchingStage):
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         scene = self.scene(pair, start)
-        corners = scene.probes
         identity = np.eye(pair.ndim + 1)
         attempts = self._attempts(scene)
         # Every refined pose with its significance, starting from the given one.
@@ -69,7 +68,7 @@ class Search(SearchingStage):
                     yield Progress(step - 1, len(attempts), 0.0, start)
             swept, heights = map(np.concatenate, zip(*found))
             count = _MANY_CANDIDATES if pair.ndim == 3 and len(swept) > 500 else _CANDIDATES
-            candidates = swept[distinct(swept, heights, corners, 4 * spacing, count)]
+            candidates = swept[distinct(swept, heights, scene.probes, 4 * spacing, count)]
             if step == 1:
                 candidates = np.concatenate([to_scaled[None], candidates])
             candidates, significance = self._refine(scaled, coarse, candidates, spacing, step == 1)
@@ -78,7 +77,7 @@ class Search(SearchingStage):
 
             best = int(np.where(self._allowed(scene, poses), scores, -np.inf).argmax())
             apart = 3 * spacing * matrices.mean_scale(poses[best])
-            rivals = np.flatnonzero(pose_gaps(poses, poses[best], corners) > apart)
+            rivals = np.flatnonzero(pose_gaps(poses, poses[best], scene.probes) > apart)
             evidence = Evidence()
             if len(rivals):
                 rival = rivals[scores[rivals].argmax()]
@@ -93,7 +92,7 @@ class Search(SearchingStage):
     def _allowed(self, scene: Scene, poses: np.ndarray) -> np.ndarray:
         """Say which poses respect the user's start and landmarks. The start itself always does."""
         gaps = pose_gaps(poses, np.eye(scene.grid.ndim + 1), scene.probes)
-        leash = scene.leash(self.slack / 100 * scene.width)
+        leash = scene.leash(self.slack)
         return (gaps < (_NEAR_HINT * scene.width if scene.pair.hinted else np.inf)) & (
             leash(poses) if leash else True
         )
@@ -157,7 +156,7 @@ class Search(SearchingStage):
 def _spacing(scene: Scene, size: float) -> float:
     """Return the spacing that gives the two images `size` pixels across, on average."""
     ndim = scene.grid.ndim
-    fixed = np.prod(scene.grid.extent) ** (1 / ndim)
+    fixed = scene.width
     moving = np.prod(scene.moving_grid.extent) ** (1 / ndim) / scene.scale
     # A small view of a large image still needs enough pixels, up to a bound on the work.
     spacing = min(np.sqrt(fixed * moving), 1.5 * min(fixed, moving)) / size

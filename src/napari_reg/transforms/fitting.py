@@ -27,6 +27,18 @@ def spanned_dimensions(points: np.ndarray) -> int:
     return int((spread > 1e-3 * spread[0]).sum())
 
 
+def spanned_by_pairs(landmarks: Landmarks) -> int:
+    """Return the dimensions that the pairs span on both sides."""
+    return len(landmarks) and min(map(spanned_dimensions, (landmarks.fixed, landmarks.moving)))
+
+
+def pose_model(landmarks: Landmarks, is_calibrated: bool) -> Model:
+    """Return the most that the pairs allow: up to rigid if the scale is known, else similarity."""
+    model: Model = "rigid" if is_calibrated else "similarity"
+    is_determined = spanned_by_pairs(landmarks) >= pairs_needed(model, landmarks.ndim) - 1
+    return model if is_determined else "translation"
+
+
 def fit_matrices(
     model: LinearModel,
     fixed: np.ndarray,
@@ -93,7 +105,7 @@ def _check_spread(model: Model, landmarks: Landmarks) -> None:
             f"A {landmarks.ndim}D {model} fit needs at least {needed} landmark "
             f"{'pair' if needed == 1 else 'pairs'}, but got {len(landmarks)}; add more."
         )
-    spanned = min(spanned_dimensions(landmarks.fixed), spanned_dimensions(landmarks.moving))
+    spanned = spanned_by_pairs(landmarks)
     if spanned < needed - 1:
         where = ("on one spot", "on one line", "in one plane")[spanned]
         raise LandmarkError(

@@ -8,19 +8,17 @@ import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Landmarks, Pair, matrices
+from napari_reg.inputs import header_transform
+from napari_reg.quality import target_registration_error
 from napari_reg.quality.leave_one_out import left_out_correction_errors, left_out_errors
-from napari_reg.transforms import Affine, Model, Transform, fit_transform
+from napari_reg.transforms import Affine, Transform, fit_transform
 from napari_reg.transforms.correction import local_correction
-from napari_reg.transforms.fitting import pairs_needed, spanned_dimensions
+from napari_reg.transforms.fitting import pose_model, spanned_by_pairs
 from napari_reg.workspace.state import Fit, FitModel, State
 
 # Pairs that an automatic result misses by more than this share of the image overrule it.
 _FAR_OFF = 0.06
 _PAIRS_FOR_SPLINE = 6
-
-
-def header_transform(pair: Pair) -> Affine:
-    return Affine(pair.header_matrix).with_units(pair.fixed.grid.unit, pair.moving.grid.unit)
 
 
 def aligned(state: State, pair: Pair, model: FitModel | None = None) -> State:
@@ -63,15 +61,13 @@ def _base(state: State, pair: Pair) -> Transform:
 def _suitable_model(state: State, pair: Pair, fit: Landmarks) -> Fit:
     if state.outcome:
         new = fit.subset(~state.steered(fit))
-        miss = np.linalg.norm(state.outcome.transform(new.fixed) - new.moving, axis=1)
+        miss = target_registration_error(state.outcome.transform, new)
         failed = state.outcome.verdict and state.outcome.verdict.status == "failed"
         if not failed and np.median(miss) < _FAR_OFF * _shared_size(state, pair):
             return "local"
-    spanned = min(spanned_dimensions(fit.fixed), spanned_dimensions(fit.moving))
-    if len(fit) >= _PAIRS_FOR_SPLINE and spanned == pair.ndim:
+    if len(fit) >= _PAIRS_FOR_SPLINE and spanned_by_pairs(fit) == pair.ndim:
         return "thin-plate"
-    pose: Model = "rigid" if pair.is_calibrated else "similarity"
-    return pose if spanned >= pairs_needed(pose, pair.ndim) - 1 else "translation"
+    return pose_model(fit, pair.is_calibrated)
 
 
 def _correction(state: State, pair: Pair, fit: Landmarks) -> tuple[np.ndarray, np.ndarray, float]:

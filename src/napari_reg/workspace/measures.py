@@ -11,9 +11,10 @@ from napari_reg.deferred import torch
 from napari_reg.geometry import Grid, Image, Landmarks, Pair, matrices, units
 from napari_reg.geometry.appearance import is_ct
 from napari_reg.geometry.cells import corner_determinants
+from napari_reg.inputs import header_transform
 from napari_reg.quality import error_summary, target_registration_error
 from napari_reg.transforms import Affine, Transform
-from napari_reg.workspace.alignment import header_transform, left_out
+from napari_reg.workspace.alignment import left_out
 from napari_reg.workspace.state import State
 
 Kind = Literal["check", "left out", "residual", ""]

@@ -11,12 +11,13 @@ from psygnal import Signal
 from napari_reg import io
 from napari_reg.errors import InputError, LandmarkError
 from napari_reg.geometry import Image, Landmarks, Pair
+from napari_reg.inputs import header_transform
 from napari_reg.quality.verdict import Verdict
 from napari_reg.result import Result
 from napari_reg.stages import LandmarkFit, Stage
 from napari_reg.transforms import Transform
 from napari_reg.workspace import edits
-from napari_reg.workspace.alignment import aligned, header_transform
+from napari_reg.workspace.alignment import aligned
 from napari_reg.workspace.history import History
 from napari_reg.workspace.running import Run
 from napari_reg.workspace.state import SIDES, FitModel, Outcome, Request, State

@@ -23,11 +23,12 @@ from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image, Landmarks, Pair
 from napari_reg.geometry.image import to_numpy
+from napari_reg.inputs import header_transform
 from napari_reg.io.files import MAX_BYTES, check_version, reading
 from napari_reg.quality.verdict import Verdict
 from napari_reg.stages import Stage, stage_from_settings
 from napari_reg.transforms import Transform
-from napari_reg.workspace.alignment import aligned, header_transform
+from napari_reg.workspace.alignment import aligned
 from napari_reg.workspace.history import History
 from napari_reg.workspace.model import Workspace
 from napari_reg.workspace.state import Outcome, Request, State
