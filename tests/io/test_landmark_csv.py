@@ -34,6 +34,8 @@ def saved(tmp_path):
         f"id,{HEADER}\n,-,-,-,-\n1,1.5,2,3,-4.25\n2,10,20,30.125,40\nTotal,11.5,22,33.125,35.75",
         CLEAN.replace("10,", f"{HEADER}\n10,"),
         f'{HEADER}\n"1,5",2,3,"-4,25"\n10,20,"30,125",40',
+        "Name;X target;Y target;X source;Y source\n;1,5;2;3;-4,25\n;10;20;30,125;40",
+        '"1","TRUE","3","-4.25","1.5","2"\n"2","true","30.125","40","10","20"',
         "note,moving_y,moving_x,fixed_y,fixed_x\na,-4.25,3,2,1.5\nb,40,30.125,20,1e1",
     ],
 )
@@ -48,7 +50,9 @@ def test_every_way_to_save_gives_the_same_pairs(saved, text):
     ("text", "message"),
     [
         ("", "no header"),
-        ("1,2,3,4\n", "no header"),
+        ("1,2,3,4\n", "which image is fixed"),
+        ("a,b,c,d\n1,2,3,4\n", "no header"),
+        ("x,y\n1,2\n", "one image only"),
         (f"{HEADER}\n1,2,3,4\n1,5,2,5,3,4\n", "Line 3 .* more cells"),
         (f"{HEADER}\n1,2,3\n", "Line 2 .* fewer cells"),
         (f"{HEADER}\n1,,3,4\n", "part of a point"),
@@ -80,7 +84,7 @@ def test_roles_units_and_empty_sides(saved):
 
 @pytest.mark.parametrize("ndim", [2, 3])
 def test_pairs_round_trip_and_ids_stay_text(tmp_path, ndim):
-    ids = ("=1+1", "-a", "@b", "'c", " d ", 'e,"f";\ng', "007", "#8", "", "Total", "µ")
+    ids = ("=1+1", "-a", "@b", "'c", " d ", 'e,"f";\ng', "007", "#8", "é", "Total", "µ")
     fixed, moving = np.random.default_rng(0).normal(0, 100, (2, len(ids), ndim))
     moving[1] = fixed[2] = np.nan
     pairs = nr.Landmarks(fixed, moving, ids, ["fit", "off", *["check"] * 9], "um", None)

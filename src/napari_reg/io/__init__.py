@@ -3,7 +3,7 @@
 from napari_reg.io.files import atomic, check_writable
 from napari_reg.io.images import IMAGE_SUFFIXES, read_image, write_image
 from napari_reg.io.itk_transform import write_itk_transform
-from napari_reg.io.landmark_csv import read_landmarks, read_points, write_landmarks
+from napari_reg.io.landmarks import read_landmarks, read_points, write_landmarks, write_points
 from napari_reg.io.native import (
     grid_from_json,
     grid_to_json,
@@ -30,5 +30,6 @@ __all__ = [
     "write_image",
     "write_itk_transform",
     "write_landmarks",
+    "write_points",
     "write_transform",
 ]

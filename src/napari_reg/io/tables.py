@@ -1,4 +1,4 @@
-"""Tables of coordinates as people and spreadsheets save them."""
+"""Tables as people and spreadsheets save them: coordinates, lists of pairs, anything in columns."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import csv
 import io
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from napari_reg.errors import LandmarkError
-from napari_reg.io.files import reading
+from napari_reg.errors import InputError
+from napari_reg.io.files import atomic, reading
 
 MAX_TABLE_BYTES = 50_000_000
 # What a spreadsheet's own rows below the data are called.
@@ -22,27 +22,47 @@ SUMMARY = re.compile(r"(grand )?total:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _SEPARATORS = ";\t,|"
 _TITLE_ROWS = 50
 _EMPTY = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_HEADING = re.compile(r"(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL)
+_HEADING = re.compile(r"(.*?)(?:[(\[]([^(\[]*)[)\]])?", re.DOTALL)
+# Text that a spreadsheet would run as a formula, or that reading would trim.
+_NEEDS_APOSTROPHE = re.compile(r"^[=+\-@'\s]|\s$")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells by lower-case heading, the `units` in brackets after headings, and each row's line."""
+    """Cells by lower-case heading, the `units` in brackets after headings, and each row's line.
+
+    `widths` counts the cells that each row had; the rest are empty.
+    """
 
     path: Path
     separator: str
-    columns: dict[str, list[str]]
-    units: dict[str, str]
-    lines: list[int]
+    names: list[str]
+    units: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    lines: list[int] = field(default_factory=list)
+    widths: list[int] = field(default_factory=list)
 
-    def error(self, row: int, problem: str) -> LandmarkError:
-        return LandmarkError(f"Line {self.lines[row]} of '{self.path}' {problem}.")
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"Line {self.lines[row]} of '{self.path}' {problem}.")
+
+    def rows(self) -> list[dict[str, str]]:
+        return [dict(zip(self.columns, map(str.strip, row))) for row in zip(*self.columns.values())]
+
+    def file(self, row: int, name: str) -> Path | None:
+        """Return the file that a cell names, from the table's folder; None if there is none."""
+        cell = self.columns[name][row].strip().strip('"') if name in self.columns else ""
+        if not cell:
+            return None
+        typed = Path(PureWindowsPath(cell).as_posix() if "\\" in cell else cell)
+        return self.path.parent / (typed.expanduser() if typed.parts[:1] == ("~",) else typed)
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """Return the named columns as (rows, names), with NaN for an empty cell."""
         values = np.full((len(self.lines), len(names)), np.nan)
+        for row in np.flatnonzero(np.less_equal(self.widths, max(map(self.names.index, names)))):
+            raise self.error(int(row), "has fewer cells than it needs; complete or remove it")
         commas, has_points = [], False
         for column, name in enumerate(names):
             for row, typed in enumerate(self.columns[name]):
@@ -68,33 +88,113 @@ class Table:
         return values
 
 
+def read_table(path: str | Path, required: Sequence[str]) -> Table:
+    """Read the rows below the first line that has all the `required` headings."""
+    return parse_table(Path(path), read_text(Path(path)), required)
+
+
 def read_text(path: Path) -> str:
     with reading(path, "a CSV"):
         if path.stat().st_size > MAX_TABLE_BYTES:
-            raise LandmarkError(
-                f"'{path}' is over the limit of {MAX_TABLE_BYTES // 10**6} MB for points; "
+            raise InputError(
+                f"'{path}' is over the limit of {MAX_TABLE_BYTES // 10**6} MB for a table; "
                 "check that it is the right file."
             )
         try:
             return path.read_bytes().decode("utf-8-sig")
         except UnicodeDecodeError:
-            raise LandmarkError(f"'{path}' is not UTF-8 text; save it as 'CSV UTF-8'.") from None
+            raise InputError(f"'{path}' is not UTF-8 text; save it as 'CSV UTF-8'.") from None
 
 
 def parse_table(path: Path, text: str, required: Sequence[str]) -> Table:
     """Return the rows below the first line that has all the `required` headings."""
+    if table := below_header(path, text, set(required).issubset):
+        return table
+    raise InputError(
+        f"'{path}' has no header with the columns {', '.join(required)}; add one above its rows."
+    )
+
+
+def below_header(
+    path: Path, text: str, is_header: Callable[[list[str]], bool], *, ragged: bool = False
+) -> Table | None:
+    """Return the table under the first line whose headings `is_header` accepts, if there is one.
+
+    ragged: rows may go on past the header.
+    """
     lines = list(io.StringIO(text, newline=""))
     with reading(path, "a CSV"):
-        for start, line in enumerate(lines[:_TITLE_ROWS]):
-            for separator in _SEPARATORS:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                headings = [_heading(cell) for cell in cells]
-                if set(required) <= {name for name, _ in headings}:
-                    return _table(path, lines, start, separator, headings)
-    raise LandmarkError(
-        f"'{path}' has no header with the columns {', '.join(required)}; "
-        "add one above the coordinates."
-    )
+        for start, separator, cells in _first_lines(lines, _SEPARATORS):
+            headings = [_heading(cell) for cell in cells]
+            if is_header(names := [name for name, _ in headings]):
+                if repeated := [name for name in names if name and names.count(name) > 1]:
+                    raise InputError(f"'{path}' has two columns called {repeated[0]}; remove one.")
+                # A first column without a heading holds the rows' names or numbers.
+                table = Table(path, separator, [names[0] or "#", *names[1:]], dict(headings))
+                return _filled(table, lines, start + 1, ragged)
+    return None
+
+
+def without_header(path: Path, text: str, is_row: Callable[[list[str]], bool]) -> Table | None:
+    """Return the table from the first line that `is_row` accepts, as "column 1", "column 2"…"""
+    lines = list(io.StringIO(text, newline=""))
+    with reading(path, "a CSV"):
+        for start, separator, cells in _first_lines(lines, _SEPARATORS + " "):
+            if len(cells := _trimmed(cells)) > 1 and is_row(cells):
+                above = [own for line in lines[:start] if (own := _cells(line, separator))]
+                if above and len(above[-1]) == len(cells) and separator != " ":
+                    return None  # a header after all, but not one that was asked for
+                names = [f"column {number + 1}" for number in range(len(cells))]
+                return _filled(Table(path, separator, names), lines, start, ragged=False)
+    return None
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip().replace("−", "-")))
+
+
+def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Path:
+    """Write a CSV file in which text stays text, even in a spreadsheet."""
+    with atomic(path) as draft:
+        draft.write_text(table_text(header, rows), encoding="utf-8", newline="")
+    return Path(path)
+
+
+def table_text(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, quote_all: bool = False
+) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
+    writer.writerows([header] if header else [])
+    writer.writerows(map(_marked, row) for row in rows)
+    return text.getvalue()
+
+
+def plain(cell: str) -> str:
+    """Return a cell's text without the apostrophe that `write_table` may have put before it."""
+    return cell[1:] if cell.startswith("'") else cell.strip()
+
+
+def _marked(cell: object) -> object:
+    is_risky = isinstance(cell, str) and (_NEEDS_APOSTROPHE.search(cell) or SUMMARY.fullmatch(cell))
+    return f"'{cell}" if is_risky else cell
+
+
+def _first_lines(lines: list[str], separators: str) -> Iterator[tuple[int, str, list[str]]]:
+    for number, line in enumerate(lines[:_TITLE_ROWS]):
+        for separator in separators:
+            if cells := _cells(line, separator, trim=False):
+                yield number, separator, cells
+
+
+def _cells(line: str, separator: str, *, trim: bool = True) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return _trimmed(cells) if trim else cells
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    last = max((index for index, cell in enumerate(cells) if cell.strip()), default=-1)
+    return [cell.strip() for cell in cells[: last + 1]]
 
 
 def _heading(cell: str) -> tuple[str, str]:
@@ -104,29 +204,24 @@ def _heading(cell: str) -> tuple[str, str]:
     return re.sub(r"[\W_]+", "_", name).strip("_"), unit
 
 
-def _table(
-    path: Path, lines: list[str], start: int, separator: str, headings: list[tuple[str, str]]
-) -> Table:
-    names = [name for name, _ in headings]
-    while not names[-1]:
-        names.pop()
-    if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise LandmarkError(f"'{path}' has two columns called {repeated[0]}; remove one.")
-    table = Table(path, separator, {name: [] for name in names if name}, dict(headings), [])
-    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+def _filled(table: Table, lines: list[str], start: int, ragged: bool) -> Table:
+    names, width = table.names, len(_trimmed(table.names))
+    table.columns.update({name: [] for name in names if name})
+    reader = csv.reader(lines[start:], delimiter=table.separator, skipinitialspace=True)
     for cells in reader:
         filled = [cell.strip() for cell in cells if cell.strip() not in ("", "-")]
-        if not filled or (len(cells) < len(names) and filled[0].startswith("#")):
+        if not filled or (filled[0].startswith("#") and (len(cells) < width or not filled[1:])):
             continue
-        if all(_heading(cell)[0] == name for cell, name in zip([*cells, ""], names)):
+        if all(
+            (_heading(cell)[0] or "#") == name for cell, name in zip([*cells, ""], names[:width])
+        ):
             continue  # the header again, where files were joined
-        if SUMMARY.fullmatch(cells[0].strip()):
+        if SUMMARY.fullmatch(cells[0].strip()) and all(map(is_number, filled[1:])):
             continue
-        table.lines.append(start + 1 + reader.line_num)
-        if any(cell.strip() for cell in cells[len(headings) :]):
-            raise table.error(-1, "has more cells than the header; give each value one column")
-        if any(re.search(r"(^|_)[xyz]$", name) for name in names[len(cells) :]):
-            raise table.error(-1, "has fewer cells than the header; complete or remove it")
+        table.lines.append(start + reader.line_num)
+        table.widths.append(len(cells))
+        if not ragged and any(cell.strip() for cell in cells[len(names) :]):
+            raise table.error(-1, "has more cells than there are columns; give each value one")
         for name, cell in zip(names, cells + [""] * len(names)):
             if name:
                 table.columns[name].append(cell)

@@ -12,10 +12,10 @@ import numpy as np
 from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image, matrices
+from napari_reg.geometry.facing import facing_index
 from napari_reg.geometry.image import to_numpy
 from napari_reg.samples import Sample
 from napari_reg.workspace import Side
-from napari_reg.workspace.views.navigation import upright_axes
 from napari_reg.workspace.views.picture import contrast_limits
 
 ORIGIN = "napari_reg"
@@ -63,11 +63,9 @@ def layer_data(image: Image, side: Side | None = None, sample: Sample | None = N
     true centre.
     """
     grid, ndim = image.grid, image.ndim
-    facing = upright_axes(grid) @ grid.affine[:-1, :-1]
-    order = np.abs(facing).argmax(axis=1)
-    signs = np.sign(facing[range(ndim), order]).astype(int)
+    reindex = facing_index(grid)
+    order, signs = np.abs(reindex[:-1, :-1]).argmax(axis=1), reindex[:-1, :-1].sum(1).astype(int)
     shape, scale = np.array(grid.shape)[order], grid.spacing[order]
-    reindex = matrices.homogeneous(np.eye(ndim)[order] * signs[:, None], (shape - 1) * (signs < 0))
     is_medical = grid.frame == "ras"
     centre = grid.centre[::-1] * ((1, -1, -1)[-ndim:] if is_medical else 1)
     translate = centre - scale * (shape - 1) / 2

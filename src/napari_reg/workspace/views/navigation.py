@@ -8,6 +8,7 @@ import numpy as np
 from psygnal import Signal
 
 from napari_reg.geometry import Grid, matrices
+from napari_reg.geometry.facing import upright_axes
 from napari_reg.workspace.model import Workspace
 from napari_reg.workspace.state import Side
 from napari_reg.workspace.views.maps import overall_pose
@@ -15,21 +16,6 @@ from napari_reg.workspace.views.plane import Plane
 
 # For each cut, the rows of `Viewpoint.axes` that run down and to the right.
 _CUTS = {2: [(0, 1)], 3: [(1, 2), (0, 2), (0, 1)]}
-
-
-def upright_axes(grid: Grid) -> np.ndarray:
-    """Return the grid's own directions, as rows, nearest to [up through the stack,] down, right.
-
-    Medical volumes are seen as radiologists see them: superior, posterior, and patient's left.
-    """
-    wanted = np.eye(grid.ndim)[::-1] * ((-1, -1, 1)[: grid.ndim] if grid.frame == "ras" else 1)
-    own = matrices.nearest_rotation(grid.affine[:-1, :-1] / grid.spacing).T
-    agreement, axes = wanted @ own.T, np.empty_like(own)
-    for _ in range(grid.ndim):
-        row, axis = np.unravel_index(np.abs(agreement).argmax(), agreement.shape)
-        axes[row] = own[axis] * np.sign(agreement[row, axis])
-        agreement[row], agreement[:, axis] = 0, 0
-    return axes
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,44 @@
+"""The points in QuPath's GeoJSON, in pixels from the corner of the first one."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from napari_reg.errors import LandmarkError
+from napari_reg.io.landmarks.stored import Column, Format, Stored
+
+
+def _read(path: Path, text: str) -> Stored | None:
+    if not re.match(r"\s*(\[\s*)?\{", text):
+        return None
+    whole = json.loads(text)
+    points, names = [], []
+    for feature in whole if isinstance(whole, list) else whole.get("features", [whole]):
+        kind, places = feature["geometry"]["type"], feature["geometry"].get("coordinates")
+        name = (feature.get("properties") or {}).get("name")
+        if kind in ("Point", "MultiPoint"):
+            own = [places] if kind == "Point" else places
+            points += [[float(x), float(y)] for x, y, *_ in own]
+            names += [str(name) if name and len(own) == 1 else None] * len(own)
+    if not points:
+        raise LandmarkError(f"'{path}' has no points; place some with QuPath's points tool.")
+    return Stored([Column(np.array(points) - 0.5, ("pixels",))], names)
+
+
+def _text(stored: Stored) -> str:
+    features = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "Point", "coordinates": [value + 0.5 for value in values]},
+            "properties": {"objectType": "annotation", "name": name},
+        }
+        for name, values in stored.rows
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": features})
+
+
+QUPATH = Format("QuPath points", ".geojson", "pixels", _read, _text, ndims=(2,))

@@ -1,0 +1,66 @@
+"""Points as a file has them, before they are placed on an image."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_reg.geometry import Role
+from napari_reg.io.landmarks.coordinates import System
+
+SIDES = ("fixed", "moving")
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One image's points, (N, 2 or 3) with NaN where one is not placed.
+
+    `systems` are the coordinate systems that the file leaves open. If `is_presumed`, the format
+    prescribes the first, and the others are mistakes that people make. `label` is what the file
+    calls the image: "fixed" or "moving" if it tells which that is.
+    """
+
+    points: np.ndarray
+    systems: tuple[System, ...]
+    label: str = ""
+    is_presumed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """One column of points, or two for pairs. A row without a name has None."""
+
+    columns: Sequence[Column]
+    names: Sequence[str | None] = ()
+    roles: Sequence[Role] = ()
+
+    @property
+    def rows(self) -> list[tuple[str, list[float]]]:
+        """Each row's name, or else its number, and the coordinates of all its points."""
+        points = np.hstack([column.points for column in self.columns]).tolist()
+        names = self.names or [None] * len(points)
+        return [
+            (str(row + 1) if name is None else name, own)
+            for row, (name, own) in enumerate(zip(names, points))
+        ]
+
+
+@dataclass(frozen=True)
+class Format:
+    """`read` gives None for the text of another format. `text` is given points in `system`.
+
+    `images` says whether a file is for one image, for two, or either. Only a format that
+    `has_roles` is given pairs that are switched off or half placed.
+    """
+
+    title: str
+    suffix: str
+    system: System
+    read: Callable[[Path, str], Stored | None]
+    text: Callable[[Stored], str]
+    images: tuple[int, ...] = (1,)
+    ndims: tuple[int, ...] = (2, 3)
+    has_roles: bool = False
