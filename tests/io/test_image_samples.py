@@ -2,12 +2,13 @@
 
 import json
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
 import napari_reg as nr
-from napari_reg.io import IMAGE_SUFFIXES
+from napari_reg.io.images import count_time_points
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +18,7 @@ def samples(shared_data):
     return [
         (nr.read_image(folder / name), json.loads(expected))
         for name, *_, expected in rows
-        if name.startswith("images/") and name.endswith(IMAGE_SUFFIXES)
+        if name.startswith(("images/", "wsi/")) and not name.endswith(".raw")
     ]
 
 
@@ -35,6 +36,21 @@ def test_volumes_lie_where_their_headers_say(samples):
         stated = [expected["first_voxel_ras"], expected["last_voxel_ras"]]
         np.testing.assert_allclose(ends, stated, atol=2e-3, err_msg=image.name)
         assert (grid.unit, grid.frame) == ("mm", "ras")
+
+
+def test_time_points_are_counted(samples):
+    for image, expected in samples:
+        assert count_time_points(image.path) == expected.get("volumes", 1), image
+
+
+def test_minc_values_and_dicom_slices_are_those_of_other_readers(shared_data):
+    folder = shared_data / "formats/images"
+    for name in ("minc1.mnc", "minc2.mnc"):
+        theirs = nibabel.load(folder / name).get_fdata().T
+        np.testing.assert_allclose(nr.read_image(folder / name).data, theirs, rtol=1e-6)
+    theirs = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(folder / "dicom-series"))
+    ours = nr.read_image(folder / "dicom-series" / "2693")
+    np.testing.assert_array_equal(ours.data, sitk.GetArrayFromImage(theirs).T, strict=True)
 
 
 def test_pictures_have_their_size_type_and_levels(samples):

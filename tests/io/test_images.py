@@ -227,6 +227,7 @@ WRITERS = {
     "a.png": lambda path, data: PIL.Image.fromarray(data[0]).save(path),
     "a.jpg": lambda path, data: PIL.Image.fromarray(data[0]).save(path),
     **dict.fromkeys(["a.nii", "a.nii.gz", "zip.nrrd", "zip.mha"], write_with_simpleitk(True)),
+    **dict.fromkeys(["a.mgz", "a.mnc"], lambda path, data: nr.write_image(nr.Image(data), path)),
     **dict.fromkeys(["raw.nrrd", "raw.mha"], write_with_simpleitk(False)),
 }
 
@@ -274,13 +275,13 @@ def huge_headers(folder):
     (folder / "a.png").write_bytes(png)
     with tifffile.TiffFile(tiff(folder, noise(8, 9), metadata=None), mode="r+") as file:
         for tag in ("ImageWidth", "ImageLength", "RowsPerStrip"):
-            file.pages[0].tags[tag].overwrite(90_000)
+            file.pages[0].tags[tag].overwrite(900_000)
     return list(folder.iterdir())
 
 
 def test_a_header_past_the_limit_is_refused(tmp_path):
     for path in huge_headers(tmp_path):
-        with pytest.raises(nr.InputError, match="over the limit of 2 GiB"):
+        with pytest.raises(nr.InputError, match=r"over the limit of (2|256) GiB"):
             nr.read_image(path)
 
 
@@ -291,6 +292,9 @@ def test_a_header_past_the_limit_is_refused(tmp_path):
         (nr.Image(noise(5, 6, dtype="f4")), "a.png", "save this as .tif"),
         (nr.Image(noise(5, 6), is_label=True), "a.jpg", "save this as .tif"),
         (nr.Image(noise(5, 6)), "a.mhd", "save as .mha"),
+        (nr.Image(noise(5, 6)), "a.svs", "save this as .ome.tif"),
+        (nr.Image(noise(5, 6) / 7), "a.dcm", "cannot hold these float64"),
+        (nr.Image(noise(5, 6, 3)), "a.mgz", "one channel"),
         (nr.Image(noise(5, 6)), "a.bmp", "known image format"),
     ],
 )

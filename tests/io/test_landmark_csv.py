@@ -60,6 +60,8 @@ def test_every_way_to_save_gives_the_same_pairs(saved, text):
         (f"{HEADER}\n1,1e999,3,4\n", "plain number"),
         (f'{HEADER}\n"1,234",2,3,4\n', "decimals or thousands"),
         (f"{HEADER}\n1.234,2,3,4\n".replace(",", ";") + "1,5;2;3;4", "decimals or thousands"),
+        (f"{HEADER}\n1.234,978,3,4\n".replace(",", ";"), "decimals or thousands"),
+        ("1,oops,3,4\n5,6,7,8\n", "Line 1 .* 'oops'"),
         (f"{HEADER},fixed_z\n1,2,3,4,5\n", "one side only"),
         (f"{HEADER},fixed_x\n1,2,3,4,5\n", "two columns"),
         (f"{HEADER},role\n1,2,3,4,train\n", "role 'train'"),

@@ -9,13 +9,13 @@ from napari_reg.io import tables
 def test_a_list_of_pairs_as_a_spreadsheet_saves_it(tmp_path):
     path = tmp_path / "pairs.csv"
     path.write_text(
-        "\ufeffStudy 3;;\n\nName;FIXED;Moving\nmean; SHG\\a.tif ;/data/b.tif\n;;\nb;c.tif\nTotal;2;2"
+        "\ufeffStudy;;\n\nName;FIXED;Moving\nmean; SHG\\a.tif ;/d/b.tif\n;;\nb;c.tif\nTotal;2;2"
     )
     table = tables.read_table(path, ("fixed", "moving"))
     assert [row["name"] for row in table.rows()] == ["mean", "b"]
     assert table.lines == [4, 6]
     assert table.file(0, "fixed") == tmp_path / "SHG" / "a.tif"
-    assert table.file(0, "moving") == Path("/data/b.tif")
+    assert table.file(0, "moving") == Path("/d/b.tif")
     assert table.file(1, "moving") is table.file(1, "labels") is None
     with pytest.raises(InputError, match="no header with the columns fixed, mask"):
         tables.read_table(path, ("fixed", "mask"))

@@ -12,9 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_reg.errors import InputError
+from napari_reg.geometry import lazy
 from napari_reg.geometry.grid import Grid
 from napari_reg.geometry.matrices import is_tensor
 from napari_reg.geometry.units import Unit
+
+_SMALL = 2**21  # pixels: a level that napari and the previews can read whole, at once
 
 
 def to_numpy(data: Any) -> np.ndarray:
@@ -87,13 +90,33 @@ class Image:
         kept = ("data", "grid", "mask", "levels", "is_label", "is_rgb", "name", "path")
         return Image(**{name: getattr(self, name) for name in kept} | changes)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether to work on it tile by tile."""
+        size = self.grid.size * self.channels * self.dtype.itemsize
+        return isinstance(self.data, lazy.LazyArray) or size > lazy.LARGE_BYTES
+
     def level_for(self, spacing: float) -> Image:
         """Return the coarsest pyramid level whose pixels are no larger than `spacing`."""
         for data in reversed(self.levels):
-            grid = self.grid.resized(data.shape[: self.ndim])
-            if grid.spacing.min() <= spacing * 1.01:
+            grid = level_grid(self.grid, data.shape[: self.ndim])
+            if (grid.spacing <= np.maximum(spacing, self.grid.spacing) * 1.01).all():
                 return self.replace(data=data, grid=grid, mask=None, levels=())
         return self
+
+    def with_pyramid(self) -> Image:
+        """Return the image with levels down to a small one. Those added are made on first use."""
+        levels, data = list(self.levels), (self.data, *self.levels)[-1]
+        while (
+            not is_tensor(data)
+            and (grid := level_grid(self.grid, data.shape[: self.ndim])).size > _SMALL
+        ):
+            spacing = np.where(np.greater(grid.shape, 1), grid.spacing, np.inf)
+            axes = np.flatnonzero(spacing < 1.5 * spacing.min()).tolist()
+            data = lazy.Halved(data, self.ndim, axes, self.is_label)
+            data = lazy.Kept(data) if data.nbytes <= lazy.LARGE_BYTES / 2 else data
+            levels.append(data)
+        return self.replace(levels=levels) if len(levels) > len(self.levels) else self
 
     @cached_property
     def preview(self) -> np.ndarray:
@@ -147,6 +170,14 @@ class Image:
                 "give a one-channel mask of the same size."
             )
         return pixels if pixels.dtype == bool else pixels > 0
+
+
+def level_grid(full: Grid, shape: Sequence[int]) -> Grid:
+    """Return the grid of a pyramid level. Its size is often rounded from a power of two."""
+    ratio = np.divide(full.shape, shape)
+    step = 2 ** np.round(np.log2(ratio))
+    step = np.where(np.abs(full.shape / step - shape) < 1, step, ratio)
+    return full.sublattice(shape, (step - 1) / 2, step)
 
 
 def _grid_for(

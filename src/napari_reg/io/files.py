@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_reg.errors import InputError, RegistrationError
+from napari_reg.geometry.lazy import MAX_BYTES
 
-MAX_BYTES = 2**31
+MAX_LAZY_BYTES = 2**38
 
 
 def check_exists(path: Path, kind: str) -> None:
@@ -26,9 +27,10 @@ def check_exists(path: Path, kind: str) -> None:
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str, *, may_be_folder: bool = False) -> Iterator[None]:
     """Turn whatever a library raises on a missing or damaged file into an InputError."""
-    check_exists(path, kind)
+    if not (may_be_folder and os.path.isdir(path)):  # noqa: PTH112
+        check_exists(path, kind)
     try:
         yield
     except (RegistrationError, ImportError):
@@ -61,13 +63,15 @@ def captured_log(library: str) -> Iterator[list[str]]:
         logger.removeFilter(keep_back)
 
 
-def check_size(path: Path, shape: Sequence[int], item_bytes: int = 1) -> None:
-    """Refuse, from its header alone, a file that unpacks to more than `MAX_BYTES`."""
+def check_size(
+    path: Path, shape: Sequence[int], item_bytes: int = 1, limit: int = MAX_BYTES
+) -> None:
+    """Refuse, from its header alone, a file that unpacks to more than `limit` bytes."""
     size = math.prod(map(int, shape)) * item_bytes
-    if size > MAX_BYTES:
+    if size > limit:
         raise InputError(
             f"'{path}' unpacks to {size / 2**30:.1f} GiB, over the limit of "
-            f"{MAX_BYTES / 2**30:g} GiB; crop or downsample it."
+            f"{limit / 2**30:g} GiB; crop or downsample it."
         )
 
 

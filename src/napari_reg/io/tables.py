@@ -23,7 +23,7 @@ _SEPARATORS = ";\t,|"
 _TITLE_ROWS = 50
 _EMPTY = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _HEADING = re.compile(r"(.*?)(?:[(\[]([^(\[]*)[)\]])?", re.DOTALL)
 # Text that a spreadsheet would run as a formula, or that reading would trim.
 _NEEDS_APOSTROPHE = re.compile(r"^[=+\-@'\s]|\s$")
@@ -63,7 +63,7 @@ class Table:
         values = np.full((len(self.lines), len(names)), np.nan)
         for row in np.flatnonzero(np.less_equal(self.widths, max(map(self.names.index, names)))):
             raise self.error(int(row), "has fewer cells than it needs; complete or remove it")
-        commas, has_points = [], False
+        commas, dotted, has_whole = [], [], False
         for column, name in enumerate(names):
             for row, typed in enumerate(self.columns[name]):
                 cell = typed.strip().replace("−", "-")
@@ -73,17 +73,24 @@ class Table:
                 if not math.isfinite(value):
                     raise self.error(row, f"has {cell[:40]!r} as {name}; give a plain number")
                 values[row, column] = value
-                has_points |= "." in cell
                 if "," in cell:
                     commas.append((row, cell))
+                elif "." in cell:
+                    dotted.append((row, cell))
+                else:
+                    has_whole = True
         # Semicolons go with decimal commas. Elsewhere only the other numbers can tell.
-        unclear = self.separator != ";" and all(_MAYBE_THOUSANDS.fullmatch(c) for _, c in commas)
-        if commas and (has_points or unclear):
-            row, cell = commas[0]
+        is_semicolons = self.separator == ";"
+        unclear = dotted if is_semicolons else commas
+        if not all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in unclear):
+            unclear = []
+        elif is_semicolons and not has_whole and any(abs(float(c)) >= 10 for _, c in dotted):
+            unclear = []  # three decimals throughout
+        for row, cell in (dotted and commas) or unclear:
             raise self.error(
                 row,
-                f"has '{cell}', where the comma could mark decimals or thousands; "
-                "write every number with a decimal point and no thousands mark",
+                f"has '{cell}', where the mark could stand for decimals or thousands; "
+                "save it with commas between cells, decimal points and no thousands marks",
             )
         return values
 

@@ -10,18 +10,18 @@ import numpy as np
 
 from napari_reg import io
 from napari_reg.geometry import Image
+from napari_reg.io.images import is_image
 from napari_reg.plugin.layers.showing import LayerData, layer_data
 from napari_reg.samples import SAMPLES
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    is_ours = not isinstance(path, list) and str(path).lower().endswith(io.IMAGE_SUFFIXES)
-    return read if is_ours else None
+    return read if not isinstance(path, list) and is_image(path) else None
 
 
 def read(path: str | Path) -> list[LayerData]:
     image = io.read_image(path)
-    if _looks_like_labels(image):
+    if not image.is_label and _looks_like_labels(image):
         pixels = image.data if image.dtype.kind in "bui" else image.data.astype(np.int32)
         image = image.replace(data=pixels, is_label=True)
     return [layer_data(image)]

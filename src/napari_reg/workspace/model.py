@@ -116,9 +116,11 @@ class Workspace:
                     f"({names}); check their units, and that fixed and moving are not swapped."
                 )
 
-    def import_landmarks(self, path: Path) -> None:
+    def import_landmarks(
+        self, path: Path, moving_path: Path | None = None, format: str | None = None
+    ) -> None:
         """Add a file's pairs, except those that are here already."""
-        pairs = self._on_pair(io.read_landmarks(path))
+        pairs = self._read_pairs(path, moving_path, format)
         new = pairs.subset(~edits.already_among(pairs, self.state.landmarks))
         if len(new):
             self.add_landmarks(new, f"Import {path.name}")
@@ -128,8 +130,10 @@ class Workspace:
                 "so they were not added again."
             )
 
-    def import_second_annotator(self, path: Path) -> None:
-        second = self._on_pair(io.read_landmarks(path))
+    def import_second_annotator(
+        self, path: Path, moving_path: Path | None = None, format: str | None = None
+    ) -> None:
+        second = self._read_pairs(path, moving_path, format)
         if not set(second.ids) & set(self.state.landmarks.ids):
             raise LandmarkError(
                 f"No pair in {path.name} has the name of one of yours; "
@@ -227,6 +231,10 @@ class Workspace:
             return replace(edited, transform=now.transform, fitted=now.fitted, hint=now.hint)
         # The model must not change under the hand in the middle of a drag.
         return aligned(edited, self.pair, self._preview.fitted if self._preview else None)
+
+    def _read_pairs(self, path: Path, moving_path: Path | None, format: str | None) -> Landmarks:
+        fixed, moving = self.pair.fixed, self.pair.moving
+        return io.read_landmarks(path, moving_path, fixed=fixed, moving=moving, format=format)
 
     def _on_pair(self, landmarks: Landmarks) -> Landmarks:
         return landmarks.on_grids(self.pair.fixed.grid, self.pair.moving.grid)

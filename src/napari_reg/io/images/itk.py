@@ -28,23 +28,46 @@ _stderr_lock = threading.Lock()
 
 
 def read(path: Path, time: int, is_label: bool) -> Image:
+    is_meta = path.suffix.lower() in (".mha", ".mhd")
+    with _blaming_the_data_file(path):
+        with captured_stderr():
+            header = header_of(path, "MetaImageIO" if is_meta else "NrrdImageIO")
+        return read_with(header, path, time)
+
+
+def header_of(path: Path, format: str) -> Any:
+    """Return a SimpleITK reader that has read the header."""
     import SimpleITK as sitk
 
     reader = sitk.ImageFileReader()
-    reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO")
+    reader.SetImageIO(format)
     reader.SetFileName(str(path))
-    with _blaming_the_data_file(path), captured_stderr() as printed:
-        reader.ReadImageInformation()
-        size, channels = reader.GetSize(), reader.GetNumberOfComponents()
-        check_time(path, time, size[3] if len(size) > 3 else 1)
-        pixel = sitk.GetArrayFromImage(sitk.Image([1, 1], reader.GetPixelID()))
-        check_size(path, (*size, channels), pixel.itemsize)
-        data = sitk.GetArrayFromImage(reader.Execute())
+    reader.ReadImageInformation()
+    return reader
+
+
+def read_with(header: Any, path: Path, time: int) -> Image:
+    return image_of(pixels_of(header, path, time), _grid(header))
+
+
+def pixels_of(header: Any, path: Path, time: int, copies: int = 1) -> np.ndarray:
+    """Return [z,] y, x, channel, unless so many `copies` of it would be too large."""
+    import SimpleITK as sitk
+
+    size, channels = header.GetSize(), header.GetNumberOfComponents()
+    check_time(path, time, size[3] if len(size) > 3 else 1)
+    pixel = sitk.GetArrayFromImage(sitk.Image([1, 1], header.GetPixelID()))
+    check_size(path, (*size, channels, copies), pixel.itemsize)
+    with captured_stderr() as printed:
+        data = sitk.GetArrayFromImage(header.Execute())
         printed.seek(0)
         if _LOST_DATA.search(printed.read()):
             raise EOFError(path)
-    data = (data[time] if len(size) > 3 else data).reshape(*size[:3][::-1], channels)
-    grid = _grid(reader)
+    return (data[time] if len(size) > 3 else data).reshape(*size[:3][::-1], channels)
+
+
+def image_of(data: np.ndarray, grid: Grid) -> Image:
+    channels = data.shape[-1]
     is_rgb = grid.ndim == 2 and channels in (3, 4) and data.dtype == np.uint8
     data = spaces.reverse_space(data) if grid.frame == "ras" else data
     return from_channels(data, grid, is_rgb=is_rgb, has_alpha=is_rgb and channels == 4)

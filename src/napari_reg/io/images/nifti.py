@@ -11,7 +11,7 @@ import numpy as np
 from napari_reg.geometry import Grid, Image
 from napari_reg.io import spaces
 from napari_reg.io.files import captured_log, check_size
-from napari_reg.io.images.pixels import check_time, from_channels, storable
+from napari_reg.io.images.pixels import check_time, from_channels, is_orthogonal, storable
 
 SUFFIXES = (".nii.gz", ".nii")
 SIGNATURES = ()
@@ -61,9 +61,7 @@ def write(image: Image, path: Path) -> None:
     kind = nibabel.Nifti1Image if max(data.shape) < 2**15 else nibabel.Nifti2Image
     file = kind(data, affine, dtype=data.dtype)
     # Readers differ on which form they trust, so both are set; a qform cannot hold a shear.
-    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-    is_orthogonal = np.allclose(directions.T @ directions, np.eye(3), atol=1e-4)
-    file.set_qform(affine, code=int(is_orthogonal))
+    file.set_qform(affine, code=int(is_orthogonal(affine)))
     file.set_sform(affine, code=1)
     file.header.set_xyzt_units("unknown" if image.grid.unit == "px" else "mm")
     file.header.set_intent("vector" if is_vector else "none")

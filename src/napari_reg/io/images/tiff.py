@@ -11,11 +11,14 @@ import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, units
-from napari_reg.io.files import captured_log, check_size
+from napari_reg.geometry.lazy import LARGE_BYTES
+from napari_reg.io.files import MAX_LAZY_BYTES, captured_log, check_size
 from napari_reg.io.images.pixels import check_time, from_channels, storable
 from napari_reg.io.images.tiff_calibration import pixel_size
+from napari_reg.io.images.tiff_pyramid import write_pyramid
+from napari_reg.io.images.tiff_tiles import TiffLevel, can_be_lazy, check_whole, ends_past_its_file
 
-SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".svs")
+SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".svs", ".ndpi")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # When pages or the description (tag 270) are lost, tifffile logs it and goes on without them.
@@ -32,10 +35,16 @@ def read(path: Path, time: int, is_label: bool) -> Image:
         if _is_stack_of_single_pages(file):
             check_time(path, time, 1)
             check_size(path, (len(file.series), series.nbytes))
-            stacks = [np.concatenate([_stack(path, plane, 0) for plane in file.series])]
+            stack = np.concatenate([_stack(path, plane, 0) for plane in file.series])
+            images = [_as_image(stack, file, number, is_label)]
+        elif _is_left_on_disk(path, file, series):
+            images = [
+                _lazy_image(path, file, (number, own), time) for own in range(len(series.levels))
+            ]
         else:
-            stacks = [_stack(path, level, time) for level in series.levels]
-        full, *coarser = (_as_image(stack, file, number, is_label) for stack in stacks)
+            stacks = (_stack(path, level, time) for level in series.levels)
+            images = [_as_image(stack, file, number, is_label) for stack in stacks]
+    full, *coarser = images
     if any(map(_LOSS.search, log)):
         raise EOFError(log)
     return full.replace(levels=[level.data for level in coarser if level.ndim == full.ndim])
@@ -44,25 +53,54 @@ def read(path: Path, time: int, is_label: bool) -> Image:
 def write(image: Image, path: Path) -> None:
     import tifffile
 
-    data, grid = storable(image), image.grid
-    axes = "ZYX"[-image.ndim :]
-    if image.is_rgb:
-        axes += "S"
-    else:
-        data, axes = np.moveaxis(data, -1, 0), "C" + axes
-        if image.channels == 1:
-            data, axes = data[0], axes[1:]
+    if path.suffix in (".svs", ".ndpi"):
+        raise InputError("A scanner's own format is not written; save this as .ome.tif.")
+    has_planes = image.channels > 1 and not image.is_rgb
+    axes = "C" * has_planes + "ZYX"[-image.ndim :] + "S" * image.is_rgb
     metadata: dict[str, Any] = {"axes": axes}
     options: dict[str, Any] = {"photometric": "rgb" if image.is_rgb else "minisblack"}
-    if scale := units.conversion(grid.unit, "um"):
-        sizes = (grid.spacing[::-1] * scale).tolist()
+    if scale := units.conversion(image.grid.unit, "um"):
+        sizes = (image.grid.spacing[::-1] * scale).tolist()
         metadata |= {f"PhysicalSize{axis}": size for axis, size in zip("XYZ", sizes)}
         options |= {"resolution": (1e4 / sizes[0], 1e4 / sizes[1]), "resolutionunit": "CENTIMETER"}
+    if image.is_large:
+        return write_pyramid(image, path, metadata, options)
+    data = storable(image)
+    if not image.is_rgb:
+        data = np.moveaxis(data, -1, 0) if has_planes else data[..., 0]
     is_ome = bool(scale) or "C" in axes or "Z" in axes or path.name.endswith(SUFFIXES[2:4])
     if is_ome and data.dtype.name in ("int64", "uint64"):  # which OME does not have
         narrow = data.astype(np.int32)
         data = narrow if np.array_equal(narrow, data) else data.astype(float)
     tifffile.imwrite(path, data, ome=is_ome, metadata=metadata, **options)
+
+
+def _is_left_on_disk(path: Path, file: Any, series: Any) -> bool:
+    axes = _named_axes(path, series)
+    size = series.nbytes // _times(series, axes)
+    # A pyramid shows the whole image cheaply, so it is worth being lazy sooner.
+    is_large = size > LARGE_BYTES // (8 if series.is_pyramidal else 1)
+    is_simple = not _has_colour_table(file, series.keyframe)
+    return (
+        is_large
+        and is_simple
+        and all(can_be_lazy(own, _named_axes(path, own)) for own in series.levels)
+    )
+
+
+def _lazy_image(path: Path, file: Any, address: tuple[int, int], time: int) -> Image:
+    series = file.series[address[0]].levels[address[1]]
+    axes, page = _named_axes(path, series), series.keyframe
+    check_time(path, time, _times(series, axes))
+    check_size(path, (series.nbytes // _times(series, axes),), limit=MAX_LAZY_BYTES)
+    check_whole(series)
+    data = TiffLevel(path, address, series, axes, time, _has_alpha(page))
+    grid = _grid(data.shape[: data.space], file, address[0])
+    return Image(data, grid, is_rgb=_is_colour(page) and data.shape[data.space :] == (3,))
+
+
+def _times(series: Any, axes: str) -> int:
+    return series.shape[axes.index("T")] if "T" in axes else 1
 
 
 def _is_stack_of_single_pages(file: Any) -> bool:
@@ -74,12 +112,12 @@ def _is_stack_of_single_pages(file: Any) -> bool:
 def _stack(path: Path, series: Any, time: int) -> np.ndarray:
     """Return one time point as z, y, x, channel."""
     axes, shape, page = _named_axes(path, series), series.shape, series.keyframe
-    times = shape[axes.index("T")] if "T" in axes else 1
+    times = _times(series, axes)
     check_time(path, time, times)
     pages = len(series)
     by_page = axes[0] == "T" and pages > 1 and pages * page.size == series.size
     check_size(path, (series.nbytes // (times if by_page else 1),))
-    if page.compression != 1 and any(map(_ends_past_its_file, filter(None, series))):
+    if page.compression != 1 and any(map(ends_past_its_file, filter(None, series))):
         raise EOFError(path)  # JPEG's decoder would fill in grey
     if by_page:
         wanted = range(time * pages // times, (time + 1) * pages // times)
@@ -91,10 +129,6 @@ def _stack(path: Path, series: Any, time: int) -> np.ndarray:
     data = data.reshape(*data.shape, *[1] * len(absent))
     data = data.transpose([[*axes, *absent].index(axis) for axis in "TZYXCS"])[time]
     return np.ascontiguousarray(data.reshape(*data.shape[:3], math.prod(data.shape[3:])))
-
-
-def _ends_past_its_file(page: Any) -> bool:
-    return max(map(sum, zip(page.dataoffsets, page.databytecounts))) > page.parent.filehandle.size
 
 
 def _named_axes(path: Path, series: Any) -> str:
@@ -109,21 +143,37 @@ def _named_axes(path: Path, series: Any) -> str:
 
 
 def _as_image(stack: np.ndarray, file: Any, series: int, is_label: bool) -> Image:
-    from tifffile import EXTRASAMPLE, PHOTOMETRIC
-
     page = file.series[series].keyframe
-    is_plain = not (file.is_imagej or file.is_ome)  # whose palettes only tint the intensities
-    is_rgb = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
-    if page.photometric == PHOTOMETRIC.PALETTE and is_plain and not is_label:
+    is_rgb = _is_colour(page)
+    if _has_colour_table(file, page) and not is_label:
         colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
         is_rgb = bool(np.ptp(colours, axis=1).any())
         stack = colours.astype(np.uint8)[:, : 3 if is_rgb else 1].take(stack[..., 0], axis=0)
-    has_alpha = stack.shape[-1] == page.samplesperpixel and page.extrasamples in (
-        (EXTRASAMPLE.ASSOCALPHA,),
-        (EXTRASAMPLE.UNASSALPHA,),
-    )
-    shape = stack.shape[:3] if len(stack) > 1 else stack.shape[1:3]
-    sizes = pixel_size(file, series)
-    grid = Grid.upright(shape, sizes[: len(shape)], unit="um") if sizes else Grid.upright(shape)
+    has_alpha = stack.shape[-1] == page.samplesperpixel and _has_alpha(page)
+    grid = _grid(stack.shape[:3] if len(stack) > 1 else stack.shape[1:3], file, series)
     is_rgb = is_rgb and stack.shape[-1] - has_alpha == 3
     return from_channels(stack, grid, is_rgb=is_rgb, has_alpha=has_alpha)
+
+
+def _grid(shape: tuple[int, ...], file: Any, series: int) -> Grid:
+    sizes = pixel_size(file, series)
+    return Grid.upright(shape, sizes[: len(shape)], unit="um") if sizes else Grid.upright(shape)
+
+
+def _is_colour(page: Any) -> bool:
+    from tifffile import PHOTOMETRIC
+
+    return page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+
+
+def _has_colour_table(file: Any, page: Any) -> bool:
+    """In ImageJ's and OME's files a palette only tints the intensities."""
+    from tifffile import PHOTOMETRIC
+
+    return page.photometric == PHOTOMETRIC.PALETTE and not (file.is_imagej or file.is_ome)
+
+
+def _has_alpha(page: Any) -> bool:
+    from tifffile import EXTRASAMPLE
+
+    return page.extrasamples in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))

@@ -44,7 +44,7 @@ def _from_ome(xml: str, series: int) -> list[float]:
     stated = images[series].attrib if series < len(images) else {}
     sizes = [
         float(stated.get(f"PhysicalSize{axis}", "nan"))
-        * _micrometres(stated.get(f"PhysicalSize{axis}Unit", "um"))
+        * micrometres(stated.get(f"PhysicalSize{axis}Unit", "um"))
         for axis in "XYZ"
     ]
     # Converters copy a print density into the XML, where 72 dpi becomes 352.8 µm.
@@ -56,12 +56,12 @@ def _from_imagej(stated: dict[str, Any], page: Any) -> list[float]:
     unit = stated["unit"]
     step = abs(float(stated.get("spacing", 1)))  # ImageJ leaves out a step of 1
     x, y = _from_tags(page, unit, stated.get("yunit", unit))
-    return [x, y, step * _micrometres(stated.get("zunit", unit))]
+    return [x, y, step * micrometres(stated.get("zunit", unit))]
 
 
 def _from_tags(page: Any, *units: str) -> list[float]:
     sizes = []
-    for tag, unit in zip(("XResolution", "YResolution"), map(_micrometres, units)):
+    for tag, unit in zip(("XResolution", "YResolution"), map(micrometres, units)):
         pixels, length = page.tags.valueof(tag, (0, 1))
         size = unit * length / pixels if pixels else math.nan
         is_print = unit >= _MICROMETRES["cm"] and size > 25400 / _FINEST_PRINT_DPI
@@ -69,7 +69,7 @@ def _from_tags(page: Any, *units: str) -> list[float]:
     return sizes
 
 
-def _micrometres(unit: object) -> float:
+def micrometres(unit: object) -> float:
     return _MICROMETRES.get(str(unit).strip().casefold().removesuffix("s"), math.nan)
 
 

@@ -12,8 +12,13 @@ from napari_reg.io.landmarks.stored import Column, Format, Stored
 from napari_reg.io.landmarks.table import points_in
 
 
+def _is_row(cells: list[str]) -> bool:
+    """One bad cell does not make a title of the first row."""
+    return sum(map(tables.is_number, cells)) >= max(2, len(cells) - 1)
+
+
 def _read(path: Path, text: str) -> Stored | None:
-    table = tables.without_header(path, text, lambda cells: all(map(tables.is_number, cells)))
+    table = tables.without_header(path, text, _is_row)
     if table is None:
         return None
     if len(table.names) not in (2, 3, 4, 6):

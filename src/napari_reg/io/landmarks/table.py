@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import cast, get_args
 
@@ -34,8 +35,6 @@ _NAME_COLUMNS = ("id", "name", "label", "landmark", "point", "#")
 def points_in(table: Table, names: list[str]) -> np.ndarray:
     """Return the named columns as points, which are whole or else empty."""
     points = table.numbers(names)
-    if np.isfinite(points).any() and np.isnan(points[:, 2:]).all():  # z is there, but unused
-        points = points[:, :2]
     empty = np.isnan(points)
     for row in np.flatnonzero(empty.any(axis=1) & ~empty.all(axis=1)):
         raise table.error(int(row), "has only part of a point; give all its coordinates or none")
@@ -57,10 +56,13 @@ def _read(path: Path, text: str) -> Stored | None:
             "call the two to use fixed_x, fixed_y and moving_x, moving_y."
         )
     columns = [_column(table, label, axes) for label, axes in groups.items()]
-    if len({column.points.shape[1] for column in columns}) > 1:
+    if len({column.points.shape[1] for column in columns}) > 1:  # unless one side is not placed
         if all(np.isfinite(column.points).any() for column in columns):
             raise LandmarkError(f"'{path}' has z for one side only; give it for both.")
-        columns = [_column(table, label, axes[:2]) for label, axes in groups.items()]
+        columns = [
+            own if np.isfinite(own.points).any() else replace(own, points=own.points[:, [0, 0, 0]])
+            for own in columns
+        ]
     heading = next((name for name in _NAME_COLUMNS if name in table.columns), "")
     names = names_in(table, heading)
     if heading == "id" and columns[1:]:
@@ -94,7 +96,8 @@ def _groups(names: list[str]) -> dict[str, list[str]]:
 
 
 def _column(table: Table, label: str, headings: list[str]) -> Column:
-    points = points_in(table, headings)
+    has_z = headings[2:] and not (table.lines and np.isnan(table.numbers(headings[2:])).all())
+    points = points_in(table, headings if has_z else headings[:2])
     if stated := _stated_system(table, label, headings):
         return Column(points, (stated,), label)
     if table.names[:1] == ["#"] and set(table.columns) == {"#", *headings} and not label:

@@ -13,6 +13,7 @@ from qtpy.QtGui import QGuiApplication
 
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.canvas.camera import Camera, Window
+from napari_reg.plugin.canvas.unit_warning import UnitWarningFilter
 from napari_reg.plugin.canvas.view_layers import LANDMARKS, OVERLAY, ViewLayers
 from napari_reg.plugin.layers.showing import UPWARD
 from napari_reg.workspace.views.marks import Marks, marks_on
@@ -36,6 +37,7 @@ class Canvas(QObject):
         super().__init__()
         self.bench, self.viewer = bench, bench.viewer
         self.layers = ViewLayers(self.viewer.layers, keys)
+        self._unit_warning = UnitWarningFilter()
         self.is_idle = True
         self._framed: Work | None = None
         self._is_flipped = False
@@ -58,6 +60,7 @@ class Canvas(QObject):
         for event, slot in self._events():
             event.disconnect(slot)
         self.layers.close()
+        self._unit_warning.close()
         self._flip(False)
 
     def _flip(self, is_wanted: bool) -> None:

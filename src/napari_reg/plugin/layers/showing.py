@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image, matrices
 from napari_reg.geometry.facing import facing_index
-from napari_reg.geometry.image import to_numpy
+from napari_reg.geometry.image import is_tensor, to_numpy
+from napari_reg.geometry.lazy import LazyArray
+from napari_reg.io.images import count_time_points
+from napari_reg.io.images.pyramid_blocks import TILE
 from napari_reg.samples import Sample
 from napari_reg.workspace import Side
 from napari_reg.workspace.views.picture import contrast_limits
@@ -42,7 +44,7 @@ class Origin:
     def is_series(self) -> bool:
         """Whether the image's file has further time points."""
         try:
-            return bool(self.image.path and io.read_image(self.image.path, time=1))
+            return bool(self.image.path and count_time_points(self.image.path) > 1)
         except InputError:
             return False
 
@@ -54,6 +56,16 @@ def named_apart(data: LayerData, layers: Container[str]) -> LayerData:
     if name and name in layers and origin and origin.image.path:
         settings = settings | {"name": f"{name} ({origin.image.path.parent.name})"}
     return pixels, settings, kind
+
+
+def _reorderable(data: Any) -> Any:
+    if not isinstance(data, LazyArray):
+        return to_numpy(data) if is_tensor(data) else data
+    import dask.array
+
+    chunks = (*TILE[data.space], 1)[: data.ndim]
+    meta = np.empty((0,) * data.ndim, data.dtype)
+    return dask.array.from_array(data, chunks, name=False, fancy=False, meta=meta)
 
 
 def layer_data(image: Image, side: Side | None = None, sample: Sample | None = None) -> LayerData:
@@ -72,8 +84,11 @@ def layer_data(image: Image, side: Side | None = None, sample: Sample | None = N
     to_napari = matrices.homogeneous(np.diag(scale), translate) @ reindex
 
     def turned(data: Any) -> Any:
-        if (order != range(ndim)).any() or (signs < 0).any():
-            data = to_numpy(data).transpose(*order, *range(ndim, data.ndim))
+        is_turned = (order != range(ndim)).any() or (signs < 0).any()
+        if is_turned or has_channels:
+            data = _reorderable(data)
+        if is_turned:
+            data = data.transpose(*order, *range(ndim, data.ndim))
             data = data[tuple(slice(None, None, sign) for sign in signs)]
         return np.moveaxis(data, -1, 0) if has_channels else data
 

@@ -11,7 +11,7 @@ from napari.layers import Labels, Layer
 
 from napari_reg import io
 from napari_reg.errors import InputError
-from napari_reg.geometry import Grid, Image, Unit, matrices, units
+from napari_reg.geometry import Grid, Image, Unit, lazy, matrices, units
 from napari_reg.plugin.layers.showing import ORIGIN, Origin
 
 
@@ -134,7 +134,7 @@ def take(layer: Layer, choice: Choice) -> Taken:
         if choice.time and image.path:
             image = io.read_image(image.path, time=choice.time).replace(grid=image.grid, path=None)
         if choice.index and choice.index[0] is not None:
-            levels = [level[..., choice.index[0]] for level in (image.data, *image.levels)]
+            levels = [lazy.channel(level, choice.index[0]) for level in (image.data, *image.levels)]
             image = image.replace(data=levels[0], levels=levels[1:], path=None)
         grid = replace(image.grid, affine=origin.to_world @ to_napari)
         if (unit := _unit_of(layer)) != grid.unit:

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QSpinBox, QWidget
 
-from napari_reg import io
 from napari_reg.geometry import Role
+from napari_reg.io.landmarks import POINT_FORMATS
 from napari_reg.plugin.bench import Bench, View, Work
+from napari_reg.plugin.sections.landmark_files import LandmarkFiles
 from napari_reg.plugin.sections.pair_table import PairTable
 from napari_reg.plugin.widgets import (
     Combo,
     Section,
     Text,
     allow,
-    ask_to_open,
-    ask_to_save,
     button,
     caption,
     column,
@@ -27,7 +25,7 @@ from napari_reg.plugin.widgets import (
     form,
     row,
 )
-from napari_reg.workspace import State, edits
+from napari_reg.workspace import State, Workspace, edits
 from napari_reg.workspace.state import FitModel
 
 MODELS: dict[FitModel, str] = {
@@ -39,7 +37,6 @@ MODELS: dict[FitModel, str] = {
     "thin-plate": "Thin-plate spline",
     "local": "Local correction",
 }
-_CSV = "Landmarks (*.csv);;All files (*)"
 
 
 class LandmarksSection(Section):
@@ -56,12 +53,17 @@ class LandmarksSection(Section):
         }
         self.undo = button("Undo", "Ctrl+Z", bench.doing(lambda work: work.workspace.undo()))
         self.redo = button("Redo", "Ctrl+Shift+Z", bench.doing(lambda work: work.workspace.redo()))
-        self.load = button("Import…", "Add the pairs of a CSV file.", self._import)
+        self.files = LandmarkFiles(bench)
+        self.load = button(
+            "Import…",
+            "Add pairs from a table, BigWarp, ImageJ, Slicer, MNI, elastix, napari or QuPath.",
+            partial(self.files.choose, "Import landmarks"),
+        )
         self.hint = Text(name="hint")
         self._build_table()
         self._build_more()
         top = row(*self.view_buttons.values(), self.load, self.undo, self.redo)
-        self.lay_out(top, self.pairs, self.hint)
+        self.lay_out(top, self.files, self.pairs, self.hint)
         for signal in (bench.settled, bench.restyled):
             signal.connect(self._refresh)
         self._refresh()
@@ -105,15 +107,26 @@ class LandmarksSection(Section):
         ]
         self.role = Combo("What the pairs that you place next are for.", lambda _: self._refresh())
         self.role.offer(roles, "fit")
-        self.export = button("Export…", "Write the pairs to a CSV file.", self._export)
+        self.format = Combo("The format that Export writes.", lambda _: None)
+        self.format.offer([(kind.title, name) for name, kind in POINT_FORMATS.items()], "table")
+        self.export = button(
+            "Export…",
+            "Write the pairs to one file, or to one for each image if the format needs that.",
+            lambda: self.files.export(self.format.value),
+        )
         self.second = button(
             "Second annotator…",
             "Show another person's pairs of the same names, and how far the two of you disagree.",
-            self._import_second,
+            partial(
+                self.files.choose,
+                "Open a second annotator's pairs",
+                Workspace.import_second_annotator,
+            ),
         )
         rows = form(self.more)
         for name, field in (("Fit", self.model), ("Reach", self.reach), ("New pairs", self.role)):
             rows.addRow(caption(name), field)
+        rows.addRow(caption("Format"), self.format)
         rows.addRow(row(self.export, self.second))
 
     def _toggle(self, view: View) -> None:
@@ -124,28 +137,6 @@ class LandmarksSection(Section):
 
     def _set_reach(self, work: Work) -> None:
         work.workspace.set_model(work.workspace.state.model, self.reach.value() / 100)
-
-    def _import(self) -> None:
-        def read(path: Path) -> None:
-            self.bench.attempt(lambda work: work.workspace.import_landmarks(path))
-
-        ask_to_open(self, "Import landmark pairs", _CSV, read)
-
-    def _import_second(self) -> None:
-        def read(path: Path) -> None:
-            self.bench.attempt(lambda work: work.workspace.import_second_annotator(path))
-
-        ask_to_open(self, "Open a second annotator's pairs", _CSV, read)
-
-    def _export(self) -> None:
-        def write(path: Path, work: Work) -> None:
-            io.write_landmarks(work.workspace.state.landmarks, path)
-            self.bench.tell(f"Saved the pairs in {path}")
-
-        def attempt(path: Path) -> None:
-            self.bench.attempt(partial(write, path))
-
-        ask_to_save(self, "Export landmark pairs", "landmarks.csv", attempt, _CSV)
 
     def _refresh(self) -> None:
         bench, work, obstacle = self.bench, self.bench.work, self.bench.obstacle

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QLineEdit, QSpinBox, QWidget
 
 from napari_reg import io
 from napari_reg.geometry import units
+from napari_reg.io.images.ome_zarr import HEADERS as ZARR_HEADERS
 from napari_reg.plugin.layers import taking
 from napari_reg.plugin.layers.masking import MaskChoice
 from napari_reg.plugin.pairing import PICTURES, Pairing
@@ -64,7 +65,8 @@ class PairSection(Section):
         self._refresh()
 
     def _open(self, side: Side) -> None:
-        kinds = f"Images ({' '.join('*' + suffix for suffix in io.IMAGE_SUFFIXES)});;All files (*)"
+        patterns = " ".join(["*" + suffix for suffix in io.IMAGE_SUFFIXES] + list(ZARR_HEADERS))
+        kinds = f"Images ({patterns});;All files (*)"
         ask_to_open(self, f"Open the {side} image", kinds, partial(self.pairing.open_file, side))
 
     def _refresh(self) -> None:
