@@ -1,0 +1,1 @@
+"""Deformable registration of point clouds and surfaces, after Castaño-Aguirre et al. (2024)."""

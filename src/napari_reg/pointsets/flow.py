@@ -1,0 +1,101 @@
+"""From pulls on points to a map of all space that does not fold."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+
+import numpy as np
+
+from napari_reg.deferred import Tensor, torch
+from napari_reg.geometry import Grid, filters, sampling
+from napari_reg.geometry.cells import corner_determinants
+from napari_reg.pointsets.cloud import lengths
+from napari_reg.pointsets.matching import Pulls
+from napari_reg.pointsets.shape import box_round
+from napari_reg.transforms import DisplacementField
+
+_MARGIN = 0.3
+# A field is finished before any cell shrinks below this share of its size, and the next begins.
+_MIN_JACOBIAN = 0.1
+_MAX_FIELDS = 3
+_STEEPEST_STEP = 0.6
+
+
+class Flow:
+    """Composes small smooth steps into `fields`, the first of which applies first."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+        self.fields: list[DisplacementField] = []
+
+    def moved(self, points: np.ndarray) -> np.ndarray:
+        for field in self.fields:
+            points = field(points)
+        return points
+
+    def begin_field(self, nodes: float, least_cell: float) -> None:
+        """Take further steps on a new lattice of at most about `nodes`."""
+        self._most = len(self.fields) + _MAX_FIELDS
+        self._begin(nodes, least_cell)
+
+    def _begin(self, nodes: float, least_cell: float) -> None:
+        extent = np.ptp(self.points, axis=0) + 2 * _MARGIN
+        self.cell = max(least_cell, (extent.prod() / nodes) ** (1 / len(extent)))
+        self._lattice = nodes, least_cell
+        self._grid = box_round(self.points, self.cell, max(_MARGIN, 2 * self.cell))
+        self._nodes = sampling.lattice(self._grid.affine, self._grid.shape, torch.empty(0))
+        self._entered, self._earlier = self.points, list(self.fields)
+        self._reached = self._nodes
+
+    def step(self, pulls: Pulls, sigma: float) -> None:
+        """Move towards `pulls` by a step that is smooth over `sigma`, unless that must fold."""
+        grid, step = _smooth_step(self.points[pulls.rows], pulls, sigma)
+        while True:
+            at = self._reached.movedim(0, -1)
+            reached = self._reached + sampling.sample(step, grid, at, "zeros")
+            if _least_jacobian(reached, self._grid) > _MIN_JACOBIAN:
+                break
+            if self._reached is self._nodes:
+                step = step / 2
+            elif len(self.fields) < self._most:
+                self._begin(*self._lattice)
+            else:
+                return
+        field = DisplacementField(self._grid, reached - self._nodes)
+        self._reached, self.fields = reached, [*self._earlier, field]
+        self.points = field(torch.from_numpy(self._entered).float()).double().numpy()
+
+
+def _smooth_step(points: np.ndarray, pulls: Pulls, sigma: float) -> tuple[Grid, Tensor]:
+    """Return the Gaussian-weighted mean of the pulls near each place; it fades away from them."""
+    shifts = pulls.targets - points
+    shifts *= np.minimum(1, sigma / (lengths(shifts) + 1e-30))[:, None]
+    grid = box_round(points, sigma, 4 * sigma)
+    values = np.column_stack([shifts, np.ones(len(shifts))]) * pulls.weights[:, None]
+    spread = _splat(grid, points, values)
+    smooth = filters.gaussian(spread, [0.9] * grid.ndim)
+    usual = (smooth[-1] * spread[-1]).sum() / (spread[-1].sum() + 1e-30)
+    step = smooth[:-1] / (smooth[-1] + 0.05 * usual + 1e-30)
+    slopes = (step.diff(dim=axis + 1).square().sum(dim=0).max() for axis in range(grid.ndim))
+    return grid, step / max(1.0, float(max(slopes)) ** 0.5 / sigma / _STEEPEST_STEP)
+
+
+def _splat(grid: Grid, points: np.ndarray, values: np.ndarray) -> Tensor:
+    """Share each row of `values` among the corners of its point's cell."""
+    low, share = np.divmod(grid.world_to_index(points), 1)
+    first = np.ravel_multi_index(low.T.astype(int), grid.shape)
+    sums = np.zeros((values.shape[1], grid.size), np.float32)
+    shares, columns = (1 - share.T, share.T.copy()), values.T.copy()
+    for corner in itertools.product((0, 1), repeat=grid.ndim):
+        weight = np.prod([shares[side][axis] for axis, side in enumerate(corner)], axis=0)
+        nodes = first + np.ravel_multi_index(corner, grid.shape)
+        for total, column in zip(sums, columns):
+            total += np.bincount(nodes, column * weight, grid.size)
+    return torch.from_numpy(sums.reshape(-1, *grid.shape))
+
+
+def _least_jacobian(reached: Tensor, grid: Grid) -> float:
+    volume = float(np.linalg.det(grid.affine))
+    least = torch.minimum if volume > 0 else torch.maximum
+    return float((functools.reduce(least, corner_determinants(reached)) / volume).min())

@@ -1,0 +1,139 @@
+"""Whether to trust an alignment of shapes. Close points alone prove little: any shape can be
+stretched onto any other, and in a crowd every point has a neighbour."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from napari_reg.geometry import Grid, Unit, units
+from napari_reg.pointsets.cloud import Cloud, tree_of
+from napari_reg.pointsets.flow import Flow
+from napari_reg.pointsets.search import TIE
+from napari_reg.pointsets.working import Working
+from napari_reg.quality import Status, Verdict
+from napari_reg.transforms import Transform
+
+_MIN_MATCHED, _ENTIRELY, _HOPELESS = 0.9, 0.985, 0.4
+# By whether there are labels, which vouch that the parts belong together.
+_MAX_STRAIN = {False: 0.125, True: 0.25}
+_MIN_CONFIRMED = {False: 0.85, True: 0.5}
+# By whether the points fill space, where a deformation alone brings strangers to about 0.55.
+_MAX_CHANCE = {False: 0.7, True: 0.45}
+_MAX_FOLDED, _MAX_SCALE = 0.001, 1.5
+_PROBES, _REGION = 20_000, 25
+
+
+def measured(working: Working, pose: np.ndarray, flow: Flow) -> dict[str, Any]:
+    """Return the figures of an alignment, with lengths in the moving shape's units."""
+    sketch, moving, radius = (
+        working.fixed.sketch,
+        working.moving.sketch.whole,
+        working.moving.radius,
+    )
+    fixed = sketch.whole.at(flow.moved(sketch.whole.points)).mapped(pose)
+    tolerance = max(1.25 * fixed.spacing, 1.25 * moving.spacing, 0.03)
+    own, other = (side[:: 1 + len(side) // _PROBES] for side in (fixed, moving))
+    there, back = moving.nearest(own)[0], fixed.nearest(other)[0]
+    matched = {"fixed": there < tolerance, "moving": back < tolerance}
+    # Probed from the sparser side, all of whose points can have a partner.
+    if fixed.spacing >= moving.spacing:
+        chance = _over_chance(own[matched["fixed"]], moving, tolerance)
+    else:
+        chance = _over_chance(other[matched["moving"]], fixed, tolerance)
+    is_crowd = sketch.is_filled and not fixed.is_labelled
+    samples = sketch.samples.at(flow.moved(sketch.samples.points)).mapped(pose)
+    scale, strain = sketch.stretch(samples.points, moving.nearest(samples)[0] < tolerance)
+    return {
+        "tolerance": tolerance * radius,
+        "matched": {side: float(near.mean()) for side, near in matched.items()},
+        "confirmed": float((chance < _MAX_CHANCE[is_crowd]).mean()),
+        "mean_distance": float(there.mean() + back.mean()) / 2 * radius,
+        "hd95": float(max(np.percentile(side, 95) for side in (there, back))) * radius,
+        "strain": strain,
+        "scale": scale / working.stated_scale,
+        "mirrored": bool(np.linalg.det(pose) < 0),
+        "labelled": fixed.is_labelled,
+        "filled": is_crowd,
+    }
+
+
+def _over_chance(matched: Cloud, other: Cloud, tolerance: float) -> np.ndarray:
+    """Return, region by region, the distance to `other` over what it is a little way aside."""
+    if len(matched) < 2:
+        return np.ones(1)
+    matched = matched[:: 1 + len(matched) // 2000]
+    shifts = 2 * tolerance * np.vstack([np.eye(other.ndim), -np.eye(other.ndim)])
+    aside = other.nearest(matched.at(matched.points + shifts[:, None]))[0]
+    regions = tree_of(matched.points).query(matched.points, min(_REGION, len(matched)))[1]
+    return np.median(other.nearest(matched)[0][regions], axis=1) / (np.median(aside) + 1e-30)
+
+
+def folded_share(transform: Transform, grid: Grid) -> float:
+    """Return the share of `grid` that turns inside out.
+
+    By the exact Jacobian: where limbs turn, a lattice of differences sees folds that are not there.
+    """
+    index = np.random.default_rng(0).random((_PROBES // 2, grid.ndim)) * grid.shape - 0.5
+    volumes = np.linalg.det(transform.jacobian(grid.index_to_world(index)))
+    return float((volumes * np.sign(np.median(volumes)) <= 0).mean())
+
+
+def judge(figures: dict[str, Any], unit: Unit | None, is_calibrated: bool) -> Verdict:
+    within = f"{figures['tolerance']:.2g} {units.symbol(unit) if unit else 'units'}"
+    if faults := list(_faults(figures, within, is_calibrated)):
+        return Verdict(*min(faults, key=lambda fault: fault[0] != "failed"), figures)
+    low, high = sorted(figures["matched"].values())
+    shares = f"{low:.0%} of the points"
+    if low < _MIN_MATCHED:
+        shares = f"The shapes overlap in part: {high:.0%} of one and {low:.0%} of the other"
+    reason = f"{shares} match within {within}, with a mean strain of {figures['strain']:.0%}."
+    return Verdict("ok", reason + " The moving shape is mirrored." * figures["mirrored"], figures)
+
+
+def _faults(
+    figures: dict[str, Any], within: str, is_calibrated: bool
+) -> Iterator[tuple[Status, str]]:
+    """Yield what speaks against the result, the most telling first."""
+    (least, matched), strain = sorted(figures["matched"].values()), figures["strain"]
+    # A crowd's points confirm each other one by one, however little of it overlaps.
+    # Otherwise both shapes must be covered, or one of them entirely.
+    is_covered = least >= _MIN_MATCHED or matched >= _ENTIRELY
+    if not (matched > 0.1 if figures["filled"] else is_covered):
+        yield (
+            "failed" if matched < _HOPELESS else "doubtful",
+            f"Only {matched:.0%} of one shape and {least:.0%} of the other match within {within}; "
+            "unless they overlap only that much, check that they are the same thing, or add a few landmarks.",
+        )
+    if strain > (limit := _MAX_STRAIN[figures["labelled"]]):
+        yield (
+            "failed" if strain > 2 * limit else "doubtful",
+            f"The shapes meet only at a mean strain of {strain:.0%}; "
+            "check that they are the same thing, or add a few landmarks.",
+        )
+    if figures["confirmed"] < _MIN_CONFIRMED[figures["labelled"]]:
+        yield (
+            "doubtful",
+            f"In {1 - figures['confirmed']:.0%} of the regions the points are hardly closer than by "
+            "chance; check that they mark the same things, or add a few landmarks.",
+        )
+    if figures["margin"] is not None and figures["margin"] < TIE:
+        yield (
+            "doubtful",
+            "Another pose fits almost as well, as happens with symmetric shapes; "
+            "look at the result, and add a few landmarks if it is wrong.",
+        )
+    if figures["folded_share"] > _MAX_FOLDED:
+        yield (
+            "doubtful",
+            f"The transform folds over {figures['folded_share']:.1%} of the space round the "
+            "shape, so do not warp images with it; a higher regularisation may help.",
+        )
+    if is_calibrated and not 1 / _MAX_SCALE < figures["scale"] < _MAX_SCALE:
+        yield (
+            "doubtful",
+            f"The moving shape is {figures['scale']:.2g} times the size of the fixed one; "
+            "check both units.",
+        )

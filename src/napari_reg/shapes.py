@@ -1,0 +1,196 @@
+"""Align two point clouds, surfaces or label maps, judge it, and return a Result."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_reg import inputs
+from napari_reg.errors import InputError, LandmarkError
+from napari_reg.geometry import Image, Landmarks, Pair, matrices
+from napari_reg.geometry.image import to_numpy
+from napari_reg.io import meshes, tables
+from napari_reg.io.result_folder import OVERLAY
+from napari_reg.io.shape_overlay import write_shape_overlay
+from napari_reg.pointsets import structures
+from napari_reg.pointsets.labels import shape_of_labels
+from napari_reg.pointsets.shape import Shape
+from napari_reg.pointsets.verdict import folded_share, judge
+from napari_reg.quality import Verdict
+from napari_reg.quality.verdict import checked
+from napari_reg.result import Result
+from napari_reg.stages import Progress, Stage
+from napari_reg.stages.shapes import Shapes
+from napari_reg.transforms import Transform
+
+STRUCTURES = "structures.csv"
+
+
+def register_points(
+    fixed: Any,
+    moving: Any,
+    recipe: Shapes | Sequence[Stage] | None = None,
+    *,
+    on_progress: Callable[[Progress], object] = lambda progress: None,
+    **options: Any,
+) -> Result:
+    """Return the map from the `fixed` shape to the `moving` one, found from any pose.
+
+    `register_points_steps` describes the arguments. A poor alignment shows in `Result.status`.
+    """
+    steps = register_points_steps(fixed, moving, recipe, **options)
+    while True:
+        try:
+            progress = next(steps)
+        except StopIteration as stop:
+            return stop.value
+        on_progress(progress)
+
+
+def register_points_steps(
+    fixed: Any,
+    moving: Any,
+    recipe: Shapes | Sequence[Stage] | None = None,
+    *,
+    landmarks: Landmarks | None = None,
+    initial: Transform | None = None,
+    **settings: Any,
+) -> Generator[Progress, None, Result]:
+    """Yield the progress of an alignment of shapes, and return its Result. Close it to cancel.
+
+    fixed, moving: points (N, ndim), a Shape, or an Image that is a label map.
+    recipe, settings: a `Shapes` stage or a recipe of one, and settings of it to change.
+    landmarks: "fit" pairs give the start and pull; "check" pairs measure TRE.
+    initial: the transform to start from, instead of searching.
+    """
+    began, stage = time.perf_counter(), stage_of(recipe, **settings)
+    fixed, moving = as_shapes(fixed, moving, stage)
+    # Stand-ins with no pixels, for what images and shapes have in common.
+    pair = Pair(*(Image(np.broadcast_to(0, s.grid.shape), s.grid) for s in (fixed, moving)))
+    landmarks = inputs.usable_landmarks(_in_stated_units(landmarks, fixed, moving), pair)
+    if initial is not None:
+        initial = _usable_start(initial, pair, fixed, moving)
+
+    steps = stage.align(fixed, moving, landmarks.having("fit"), initial)
+    while True:
+        try:
+            progress = next(steps)
+        except StopIteration as stop:
+            figures = stop.value
+            break
+        transform = progress.transform.with_units(fixed.unit, moving.unit)
+        yield replace(progress, transform=transform)
+
+    figures["folded_share"] = folded_share(transform, fixed.grid)
+    figures["structures"] = structures.structure_table(fixed, moving, transform, figures["filled"])
+    verdict = judge(figures, moving.unit, pair.is_calibrated)
+    has_images = fixed.image and moving.image
+    return Result(
+        transform=transform,
+        **_checked(verdict, pair, transform, landmarks.having("check"))._asdict(),
+        fixed_grid=fixed.grid,
+        moving_grid=moving.grid,
+        preset="shapes",
+        recipe=(stage,),
+        seconds=time.perf_counter() - began,
+        landmarks=_in_stated_units(landmarks, fixed, moving) or None,
+        fixed=fixed.image if has_images else None,
+        moving=moving.image if has_images else None,
+        names={"fixed": _file_name(fixed), "moving": _file_name(moving)},
+        attachments={
+            "structures": (STRUCTURES, partial(write_structures, figures["structures"])),
+            **({} if has_images else _pictures(fixed, moving, transform)),
+        },
+    )
+
+
+def stage_of(recipe: Shapes | Sequence[Stage] | None, **settings: Any) -> Shapes:
+    listed = [recipe or Shapes()] if isinstance(recipe, Stage | None) else list(recipe)
+    if len(listed) != 1 or not isinstance(listed[0], Shapes):
+        raise InputError("This recipe is for images; give one whose only stage is 'shapes'.")
+    return Shapes(**listed[0].model_dump() | settings)
+
+
+def as_shapes(fixed: Any, moving: Any, stage: Shapes) -> tuple[Shape, Shape]:
+    """Two label maps give the same kind of shape, whichever the fixed one suggests."""
+    shapes, use = [], stage.use
+    for given in (fixed, moving):
+        if isinstance(given, Image):
+            shape = shape_of_labels(given.replace(is_label=True), use)
+            use = "centres" if shape.labels is None else "surfaces"
+        elif isinstance(given, Shape):
+            shape = given
+        else:
+            shape = Shape(to_numpy(given) if matrices.is_tensor(given) else given)
+        shapes.append(shape)
+    if shapes[0].ndim != shapes[1].ndim:
+        raise InputError(
+            f"The fixed shape is {shapes[0].ndim}D but the moving one {shapes[1].ndim}D; "
+            "choose two of one kind."
+        )
+    return shapes[0], shapes[1]
+
+
+def warp_shape(moving: Shape, transform: Transform) -> Shape:
+    """Return a shape of the moving world where it lies in the fixed one."""
+    points = transform.inverse()(moving.points)
+    return Shape(points, moving.faces, moving.labels, transform.fixed_unit, name=moving.name)
+
+
+def write_structures(rows: list[dict[str, Any]], path: Path) -> None:
+    tables.write_table(path, structures.COLUMNS, [list(row.values()) for row in rows])
+
+
+def warped_name(moving: Shape) -> str:
+    suffix = moving.path.suffix.lower() if moving.path else ""
+    if moving.faces is not None and moving.ndim == 3:
+        return "warped" + (suffix if suffix in meshes.MESH_SUFFIXES else ".ply")
+    return "warped.ply" if suffix == ".ply" else "warped.csv"
+
+
+def _pictures(fixed: Shape, moving: Shape, transform: Transform) -> dict[str, Any]:
+    def draw(path: Path) -> None:
+        some = moving.points[:: 1 + len(moving.points) // 50_000]
+        before = some * moving.scale_to(fixed)
+        write_shape_overlay(fixed.points, before, transform.inverse()(some), path)
+
+    def write(path: Path) -> None:
+        meshes.write_shape(warp_shape(moving, transform), path)
+
+    return {"warped": (warped_name(moving), write), "overlay": (OVERLAY, draw)}
+
+
+def _file_name(shape: Shape) -> str:
+    return shape.path.name if shape.path else shape.name
+
+
+def _in_stated_units(landmarks: Any, fixed: Shape, moving: Shape) -> Any:
+    """A shape with no image has no pixels, and one with no unit takes landmarks as they are."""
+    if landmarks is None:
+        return None
+    if not isinstance(landmarks, Landmarks):
+        raise LandmarkError("The landmarks are not pairs; use read_landmarks(path) or Landmarks().")
+    sides = {"fixed_unit": fixed, "moving_unit": moving}
+    bare = [name for name, shape in sides.items() if not shape.image and shape.unit in (None, "px")]
+    return replace(landmarks, **dict.fromkeys(bare))
+
+
+def _usable_start(initial: Any, pair: Pair, fixed: Shape, moving: Shape) -> Transform:
+    if isinstance(initial, Transform):  # a shape with no unit suits a transform in any
+        initial = initial.with_units(
+            fixed.unit and initial.fixed_unit, moving.unit and initial.moving_unit
+        )
+    return inputs.start(pair, initial)
+
+
+def _checked(verdict: Verdict, pair: Pair, transform: Transform, checks: Landmarks) -> Verdict:
+    tolerance = verdict.figures["tolerance"] / matrices.mean_scale(pair.header_matrix)
+    as_images = verdict._replace(figures={"tolerance": tolerance, "scale": 1})
+    status, reason, figures = checked(as_images, pair, transform, checks)
+    return Verdict(status, reason, figures | verdict.figures)

@@ -1,0 +1,100 @@
+"""Deformable alignment of point clouds, surfaces and label maps."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from napari_reg.geometry import Landmarks, Pair
+from napari_reg.pointsets import refining, search
+from napari_reg.pointsets.blend import Blend, Regulariser
+from napari_reg.pointsets.labels import Use, shape_of_labels
+from napari_reg.pointsets.shape import Shape
+from napari_reg.pointsets.starts import starts_for
+from napari_reg.pointsets.verdict import measured
+from napari_reg.pointsets.working import Working
+from napari_reg.stages.base import Progress, Stage, setting
+from napari_reg.transforms import Affine, DisplacementField, Transform
+
+_ROUNDS = 25
+
+
+class Shapes(Stage):
+    """Blends affine clusters along the shape, then refines the map on all the points."""
+
+    title: ClassVar[str] = "Shape alignment"
+    method: Literal["shapes"] = "shapes"
+
+    clusters: int = setting(
+        20, "How many patches move by an affine of their own.", ge=1, le=64, tune=(2, 20)
+    )
+    regularisation: float = setting(
+        0.02, "The regulariser's weight; higher is stiffer.", ge=0, le=100, tune=(0.001, 1.0)
+    )
+    regulariser: Regulariser = setting(
+        "bending",
+        "What is penalised: 'bending' differences between neighbouring patches, 'l2' any gradient, "
+        "'total-variation' all but sharp slips, and 'smoothness' neighbours that move apart.",
+    )
+    rings: int = setting(2, "How many rigid rings make up each patch.", ge=1, le=10, tune=(1, 5))
+    influence: float = setting(
+        1.0, "How strongly the rings keep their shape.", ge=0, le=100, tune=(0.1, 10.0)
+    )
+    global_threshold: float = setting(
+        0.1,
+        "How far all patches may drift together before the overall pose is corrected.",
+        unit="spacings",
+        ge=0,
+        le=100,
+        tune=(0.01, 1.0),
+    )
+    steps: int = setting(
+        20, "Steps of refinement on all the points; 0 keeps the patches' motion.", ge=0, le=500
+    )
+    detail: float = setting(
+        1.5, "The finest width of that refinement.", unit="spacings", ge=0.5, le=100
+    )
+    use: Use = setting(
+        "auto", "What a label map gives: its structures' 'surfaces' or its cells' 'centres'."
+    )
+
+    def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
+        """In a recipe, both images are label maps."""
+        fixed, moving = (shape_of_labels(image, self.use) for image in (pair.fixed, pair.moving))
+        is_header = isinstance(start, Affine) and np.array_equal(start.matrix, pair.header_matrix)
+        yield from self.align(fixed, moving, pair.landmarks, None if is_header else start)
+
+    def align(
+        self, fixed: Shape, moving: Shape, landmarks: Landmarks | None, initial: Transform | None
+    ) -> Generator[Progress, None, dict[str, Any]]:
+        """Yield the transform so far, and return the figures that the verdict needs."""
+        working = Working.of(fixed, moving, landmarks or Landmarks.empty(fixed.ndim), initial)
+        sketch, starts = working.fixed.sketch, starts_for(working)
+        total = len(starts) + self.steps + 2
+        steps = iter(range(1, total + 1))
+
+        def progress(cost: float, fields: Sequence[DisplacementField] = ()) -> Progress:
+            step, whole = next(steps), working.in_world(best.fit.pose, fields)
+            return Progress(step, total, -cost, whole, stage=self, fraction=step / total)
+
+        blend = Blend(sketch, **self.model_dump(exclude={"method", "steps", "detail", "use"}))
+        fitter = search.Fitter(
+            blend, working.moving.sketch, working.landmarks, working.stated_scale
+        )
+        trials: list[search.Trial] = []
+        for start in starts:
+            trials.append(fitter.tried(start))
+            best, margin = search.chosen(trials)
+            yield progress(best.misfit)
+
+        best = fitter.finished(best, _ROUNDS)
+        flow = refining.carried(sketch, best)
+        yield progress(best.misfit, flow.fields)
+        for distance in refining.refined(flow, working, best.fit.pose, self.detail, self.steps):
+            yield progress(distance, flow.fields)
+
+        figures = measured(working, best.fit.pose, flow)
+        yield progress(figures["mean_distance"] / working.moving.radius, flow.fields)
+        return figures | {"margin": margin, "cost": fitter.cost(best.fit)}
