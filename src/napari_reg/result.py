@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ class Result:
     """A transform from fixed world to moving world, whether to trust it, and how it was found.
 
     `choice` says why `auto` chose `preset`. `figures` is ready for JSON.
-    `fixed` and `moving` are None in a result that was loaded.
+    `fixed` and `moving` are None in a result that was loaded. `attachments` are further files to
+    save, each a name and its writer by role, and `names` those of inputs that are no images.
     """
 
     transform: Transform
@@ -53,6 +55,10 @@ class Result:
     evidence: Evidence = field(default_factory=Evidence, repr=False)
     fixed: Image | None = None
     moving: Image | None = None
+    attachments: Mapping[str, tuple[str, Callable[[Path], object]]] = field(
+        default_factory=dict, repr=False
+    )
+    names: Mapping[str, str] = field(default_factory=dict, repr=False)
     _loaded_from: tuple[Path, dict[str, Any]] | None = field(default=None, repr=False)
 
     def warp(self, image: Image, *, fill: float | None = None) -> Image:
@@ -69,6 +75,21 @@ class Result:
             raise InputError("A loaded result has no support map; register the pair again.")
         return self.evidence.support.map(self.fixed_grid)
 
+    def with_images(self, fixed: Image, moving: Image) -> Result:
+        """Return a loaded result with its images, which take any pixel size that was typed in."""
+        return replace(
+            self,
+            fixed=_on_grid(fixed, self.fixed_grid, "fixed"),
+            moving=_on_grid(moving, self.moving_grid, "moving"),
+        )
+
+    @property
+    def saved_overlay(self) -> Path | None:
+        """The overlay picture in the folder that this result was loaded from."""
+        if self._loaded_from and (name := unchanged_files(*self._loaded_from).get("overlay")):
+            return self._loaded_from[0] / name
+        return None
+
     def save(self, folder: str | Path, *, inputs: Iterable[str | Path] = ()) -> Path:
         """Write the report, transforms, warped image and overlay picture: all of them, or none.
 
@@ -81,7 +102,7 @@ class Result:
         files = {"transform": TRANSFORM, "itk_transform": ITK_TRANSFORM, **pictures}
         if self.landmarks:
             files["landmarks"] = place.free_name("landmarks", ".csv")
-        with place.saving(self._report(), files) as draft:
+        with place.saving(self.report(), files) as draft:
             io.write_transform(self.transform, draft / TRANSFORM)
             grids = self.fixed_grid, self.moving_grid
             io.write_itk_transform(self.transform, *grids, draft / ITK_TRANSFORM)
@@ -90,18 +111,23 @@ class Result:
             if self.fixed and self.moving:
                 io.write_image(self.warp(self.moving), draft / files["warped"])
                 write_overlay(self.fixed, self.moving, self.transform, draft / OVERLAY)
-            elif self._loaded_from:
+            for name, write in self.attachments.values():
+                write(draft / name)
+            if self._loaded_from:
                 for name in pictures.values():
-                    shutil.copyfile(self._loaded_from[0] / name, draft / name)
+                    if not (draft / name).exists():
+                        shutil.copyfile(self._loaded_from[0] / name, draft / name)
         return folder
 
     def _picture_names(self) -> dict[str, str]:
-        if self.fixed and self.moving:
-            return _picture_names(self.fixed, self.moving)
         kept = unchanged_files(*self._loaded_from) if self._loaded_from else {}
-        return {role: kept[role] for role in ("warped", "overlay") if role in kept}
+        names = {role: kept[role] for role in ("warped", "overlay", "structures") if role in kept}
+        if self.fixed and self.moving:
+            names = _picture_names(self.fixed, self.moving)
+        return names | {role: name for role, (name, _) in self.attachments.items()}
 
-    def _report(self) -> dict[str, Any]:
+    def report(self) -> dict[str, Any]:
+        """Return what report.json says of this result."""
         earlier = self._loaded_from[1] if self._loaded_from else {}
         images = {"fixed": self.fixed, "moving": self.moving}
         grids = {"fixed": self.fixed_grid, "moving": self.moving_grid}
@@ -116,8 +142,8 @@ class Result:
             "recipe": [stage.model_dump(mode="json") for stage in self.recipe],
             "device": self.device,
             "seconds": self.seconds,
-            "inputs": names or earlier.get("inputs", {}),
-            "versions": earlier.get("versions") or _versions(),
+            "inputs": names or dict(self.names) or earlier.get("inputs", {}),
+            "versions": earlier.get("versions") or versions(),
             "grids": {side: io.grid_to_json(grid) for side, grid in grids.items()},
             "itk_geometry": {
                 side: spaces.itk_geometry(spaces.itk_grid(grid))
@@ -157,6 +183,16 @@ def check_destination(
     ResultFolder(Path(folder), names, _input_paths(fixed, moving, inputs))
 
 
+def _on_grid(image: Image, grid: Grid, side: str) -> Image:
+    is_same_raster = image.grid.frame == grid.frame == "raster" and image.grid.shape == grid.shape
+    if not (is_same_raster or image.grid.matches(grid)):
+        raise InputError(
+            f"'{image.name}' is not the {side} image of this result, as its size or place differs; "
+            "give the image that was registered."
+        )
+    return image.replace(grid=grid)
+
+
 def _picture_names(fixed: Image, moving: Image) -> dict[str, str]:
     return {"warped": "warped" + lossless_suffix(fixed, moving), "overlay": OVERLAY}
 
@@ -167,7 +203,8 @@ def _input_paths(
     return [*(image.path for image in (fixed, moving) if image and image.path), *map(Path, others)]
 
 
-def _versions() -> dict[str, str]:
+@cache
+def versions() -> dict[str, str]:
     from importlib.metadata import version
 
     return {"napari-reg": __version__} | {name: version(name) for name in ("torch", "numpy")}

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from napari_reg import io
-from napari_reg.cli.terminal import FAILED, say
+from napari_reg.cli.terminal import FAILED, progress_bar, say
 from napari_reg.errors import LandmarkError
 from napari_reg.geometry import Image, Landmarks, units
 from napari_reg.io.result_folder import OVERLAY
@@ -36,26 +34,17 @@ def run(
     """Run a preset, or `stages` under its name. `inputs` are further files to keep safe."""
     check_destination(out, fixed, moving, inputs=inputs)
     gc.set_threshold(50_000)  # importing torch makes many objects, and no garbage
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description:<24}"), BarColumn(), TaskProgressColumn()
-    with Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    ) as bar:
-        task = bar.add_task("Starting", total=1)
+    with progress_bar() as bar:
 
         def show(progress: Any) -> None:
-            bar.update(task, completed=progress.fraction, description=progress.stage.title)
+            bar(progress.fraction, 1, progress.stage.title)
 
         result = register(
             fixed, [moving, *contrasts], stages or preset, on_progress=show, **options
         )
         if stages:
             result = replace(result, preset=preset)
-        bar.update(task, description="Saving")
+        bar(1, 1, "Saving")
         result.save(out, inputs=inputs)
     for label, text in _summary(result, out):
         say(f"{label:<8} {text}")
@@ -63,8 +52,10 @@ def run(
         raise typer.Exit(FAILED)
 
 
-def read_pairs(path: Path) -> Landmarks:
-    landmarks = io.read_landmarks(path)
+def read_pairs(
+    path: Path, fixed: Image | None = None, moving: Image | None = None, format: str | None = None
+) -> Landmarks:
+    landmarks = io.read_landmarks(path, fixed=fixed, moving=moving, format=format)
     if not landmarks.complete.any():
         raise LandmarkError(f"'{path}' has no complete pair; add some, or leave out --landmarks.")
     return landmarks
@@ -76,6 +67,8 @@ def _summary(result: Result, out: Path) -> list[tuple[str, str]]:
         ("Device", f"{result.device}, {result.seconds:.1f} s"),
         ("Status", f"{result.status}: {result.reason}"),
     ]
+    if runs := result.figures.get("iterations"):
+        lines += [("Network", f"runs at each level, coarsest first: {', '.join(map(str, runs))}")]
     if tre := result.figures.get("tre"):
         unit, before, after = units.symbol(tre["unit"]), tre["before"], tre["after"]
         lines += [

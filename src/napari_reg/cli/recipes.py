@@ -10,9 +10,9 @@ from typing import Any
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image, Pair
-from napari_reg.io.files import reading
 from napari_reg.presets import recipe_for
-from napari_reg.stages import Stage, stage_from_settings
+from napari_reg.recipes import read_recipe
+from napari_reg.stages import Stage
 
 
 def chosen(
@@ -23,28 +23,11 @@ def chosen(
         raise InputError("Both --preset and --recipe say which stages run; give one of them.")
     if not recipe and not changes:
         return preset, None
-    name, stages = recipe_for(_read(recipe) if recipe else preset, Pair(fixed, moving))
+    name, stages = recipe_for(read_recipe(recipe) if recipe else preset, Pair(fixed, moving))
     changed = list(stages)
     for change in changes:
         changed = _changed(changed, change)
     return name if recipe else f"{name} (changed)", changed
-
-
-def _read(path: Path) -> list[Stage]:
-    with reading(path, "a JSON recipe"):
-        try:
-            stored = json.loads(path.read_bytes())
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"'{path}' is not JSON at line {error.lineno}; correct its quotes and commas."
-            ) from None
-    listed = stored.get("recipe") if isinstance(stored, dict) else stored
-    if not (listed and isinstance(listed, list) and all(isinstance(s, dict) for s in listed)):
-        raise InputError(
-            f"'{path}' lists no stages; give a report.json, or a list such as "
-            '[{"method": "landmarks"}].'
-        )
-    return [stage_from_settings(settings) for settings in listed]
 
 
 def _changed(stages: list[Stage], change: str) -> list[Stage]:

@@ -1,7 +1,8 @@
 """Speaking to the user: plain lines, and one sentence when something is wrong."""
 
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import typer
@@ -15,11 +16,43 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 def say(line: str, *, error: bool = False) -> None:
     """Print one line. It is never markup, and a file's name cannot steer the terminal."""
-    typer.echo(_CONTROL.sub("?", line), err=error)
+    typer.echo(
+        _CONTROL.sub("?", line), sys.stderr if error else sys.stdout
+    )  # which a bar redirects
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows in columns. A short row's last cell may run on."""
+    count = max(map(len, rows))
+    widths = [
+        max((len(row[n]) for row in rows if n < len(row) - 1), default=0) for n in range(count)
+    ]
+    for row in rows:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def progress_bar() -> Iterator[Callable[..., None]]:
+    """Yield `show(done, total, text)`, which draws a bar if there is a terminal to draw on."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    caption = TextColumn("{task.description}", markup=False)
+    with Progress(
+        *columns, caption, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Starting", total=1)
+
+        def show(done: float, total: float, text: str = "") -> None:
+            bar.update(task, completed=done, total=total, description=text or f"{done} of {total}")
+
+        yield show
+
+
+@contextmanager
+def explained(when_cancelled: str = "nothing was saved") -> Iterator[None]:
     """End the program with a sentence, and no traceback, on bad input or Ctrl-C."""
     try:
         yield
@@ -30,5 +63,5 @@ def explained() -> Iterator[None]:
         say("The images do not fit in memory; crop or downsample them.", error=True)
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
-        say("Cancelled; nothing was saved.", error=True)
+        say(f"Cancelled; {when_cancelled}.", error=True)
         raise typer.Exit(INTERRUPTED) from None

@@ -12,35 +12,55 @@ from napari_reg.io.files import atomic
 from napari_reg.transforms import Affine, Transform, resample
 
 _PANEL_PIXELS = {2: 640, 3: 320}
+_FEWEST_PIXELS = 400
 _GAP, _CAPTION = 6, 26
+_CAPTION_WIDTH = {2: 320, 3: 860}
 
 
 def write_overlay(fixed: Image, moving: Image, transform: Transform, path: Path) -> None:
-    """Write a PNG: two panels for 2D, and two rows of three central slices for volumes."""
+    import imagecodecs
+
+    with atomic(path) as draft:
+        quick = {"filter": imagecodecs.PNG.FILTER.SUB, "strategy": imagecodecs.PNG.STRATEGY.RLE}
+        picture = overlay_picture(fixed, moving, transform)
+        draft.write_bytes(imagecodecs.png_encode(picture, level=1, **quick))
+
+
+def overlay_picture(fixed: Image, moving: Image, transform: Transform) -> np.ndarray:
+    """Return RGB pixels: two panels for 2D, and two rows of three central slices for volumes."""
     import PIL.Image
     from PIL import ImageDraw
 
-    views = _views(fixed.grid)
-    still = [_brightness(fixed, Affine.identity(fixed.ndim), view) for view in views]
+    views = central_views(fixed.grid)
+    still = _brightness(fixed, Affine.identity(fixed.ndim), views)
     sheets = []
     before = Affine(Pair(fixed, moving).header_matrix)
     for title, mapping in (("Before", before), ("After", transform)):
-        moved = [_brightness(moving, mapping, view) for view in views]
-        sheet = PIL.Image.fromarray(_sheet(still, moved))
+        panels = list(map(_two_colours, still, _brightness(moving, mapping, views)))
+        sheet = PIL.Image.fromarray(side_by_side(panels, _CAPTION, _CAPTION_WIDTH[fixed.ndim]))
         caption = f"{title}: fixed in green, moving in magenta"
         if fixed.ndim == 3 and fixed.grid.frame == "ras":
             caption += ". Axial and coronal with the patient's right at the right; sagittal"
         ImageDraw.Draw(sheet).text((_GAP, 4), caption, fill="white", font_size=15)
         sheets.append(np.asarray(sheet))
-    picture = np.concatenate(sheets, axis=1 if fixed.ndim == 2 else 0)
-    with atomic(path) as draft:
-        PIL.Image.fromarray(picture).save(draft, "PNG", compress_level=1)
+    return np.concatenate(sheets, axis=1 if fixed.ndim == 2 else 0)
 
 
-def _views(grid: Grid) -> list[Grid]:
+def thumbnail(fixed: Image, moving: Image, transform: Transform, pixels: int) -> np.ndarray:
+    """Return the first view of the aligned pair, `pixels` across at most."""
+    import PIL.Image
+
+    views = central_views(fixed.grid, 2 * pixels)[:1]  # then halved, or thin fibres would break up
+    still = _brightness(fixed, Affine.identity(fixed.ndim), views)[0]
+    picture = _two_colours(still, _brightness(moving, transform, views)[0])
+    return np.asarray(PIL.Image.fromarray(picture).reduce(2))
+
+
+def central_views(grid: Grid, pixels: int | None = None) -> list[Grid]:
     """Return row, column grids along the world's axes, through the centre of `grid`."""
     extent = np.ptp(grid.corners, axis=0)
-    step = extent.max() / _PANEL_PIXELS[grid.ndim]
+    pixels = pixels or min(_PANEL_PIXELS[grid.ndim], max(*grid.shape, _FEWEST_PIXELS))
+    step = extent.max() / pixels
     down = -1 if grid.frame == "ras" else 1  # so that anterior or superior is at the top
     views = []
     for order in [(1, 0)] if grid.ndim == 2 else [(1, 0, 2), (2, 0, 1), (2, 1, 0)]:
@@ -52,34 +72,42 @@ def _views(grid: Grid) -> list[Grid]:
     return views
 
 
-def _brightness(image: Image, transform: Transform, view: Grid) -> np.ndarray:
-    """Return what `view` shows of `image`, from 0 to 255, with tissue bright on dark."""
-    level = image.level_for(image.grid.extent.max() / _PANEL_PIXELS[2])
-    seen = resample(level, transform, onto=view)
-    shown = slice(3 if image.is_rgb else None)
-    sign = -1 if image.is_bright_field else 1
-    grey = sign * to_numpy(seen.data).reshape(*view.shape[:2], -1)[..., shown].mean(axis=-1)
-    sample = sign * image.preview[..., shown].mean(axis=-1)
-    sample = sample[np.isfinite(sample)]
-    if image.is_bright_field:  # black padding around a slide is no tissue
-        grey[grey == 0], sample = np.nan, sample[sample != 0]
-    low = np.percentile(sample, 1) if sample.size else 0.0
-    lit = sample[sample > low]
-    high = np.percentile(lit, 99) if lit.size else low + 1
-    scaled = np.nan_to_num((grey - low) / (high - low)).clip(0, 1)
-    return (255 * scaled * np.asarray(seen.mask).reshape(scaled.shape)).astype(np.uint8)
-
-
-def _sheet(fixed: list[np.ndarray], moving: list[np.ndarray]) -> np.ndarray:
-    height = max(map(len, fixed))
-    width = max(
-        sum(panel.shape[1] + _GAP for panel in fixed) + _GAP, 320 if len(fixed) == 1 else 860
-    )
-    sheet = np.full((_CAPTION + height + _GAP, width, 3), 48, np.uint8)
+def side_by_side(panels: list[np.ndarray], top: int = _GAP, width: int = 0) -> np.ndarray:
+    """Lay RGB panels in a row on grey, below `top` free pixels."""
+    height = max(map(len, panels))
+    width = max(sum(panel.shape[1] + _GAP for panel in panels) + _GAP, width)
+    sheet = np.full((top + height + _GAP, width, 3), 48, np.uint8)
     left = _GAP
-    for green, magenta in zip(fixed, moving):
-        rows, columns = magenta.shape
-        top = _CAPTION + (height - rows) // 2
-        sheet[top : top + rows, left : left + columns] = np.dstack([magenta, green, magenta])
+    for panel in panels:
+        rows, columns, _ = panel.shape
+        first = top + (height - rows) // 2
+        sheet[first : first + rows, left : left + columns] = panel
         left += columns + _GAP
     return sheet
+
+
+def _two_colours(green: np.ndarray, magenta: np.ndarray) -> np.ndarray:
+    return np.dstack([magenta, green, magenta])
+
+
+def _brightness(image: Image, transform: Transform, views: list[Grid]) -> list[np.ndarray]:
+    """Return what each view shows of `image`, from 0 to 255, with tissue bright on dark."""
+    level = image.level_for(image.grid.extent.max() / _PANEL_PIXELS[2])
+    shown = min(3, image.channels) if image.is_rgb else image.channels
+    weights = np.full(shown, (-1 if image.is_bright_field else 1) / shown, np.float32)
+    sample = image.preview[..., :shown] @ weights
+    # Black padding around a slide is no tissue.
+    sample = sample[np.isfinite(sample) & ((sample != 0) | (not image.is_bright_field))]
+    low = float(np.percentile(sample, 1)) if sample.size else 0.0
+    lit = sample[sample > low]
+    high = float(np.percentile(lit, 99)) if lit.size else low + 1
+    pictures = []
+    for view in views:
+        seen = resample(level, transform, onto=view, fill=0)
+        grey = to_numpy(seen.data).reshape(*view.shape[:2], -1)[..., :shown] @ weights
+        has_data = np.asarray(seen.mask).reshape(grey.shape) & ~np.isnan(grey)
+        if image.is_bright_field:
+            has_data &= grey != 0
+        scaled = ((grey - low) * (255 / (high - low))).clip(0, 255)
+        pictures.append(np.where(has_data, scaled, 0).astype(np.uint8))
+    return pictures

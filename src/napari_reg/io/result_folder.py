@@ -59,12 +59,10 @@ class ResultFolder:
             draft.mkdir()
             yield draft
             listed = {
-                role: {"name": name, "sha256": _digest(draft / name)}
-                for role, name in files.items()
+                role: {"name": name, "sha256": digest(draft / name)} for role, name in files.items()
             }
             whole = {"format": _FORMAT, "format_version": _VERSION, **report, "files": listed}
-            strict = json.loads(json.dumps(whole), parse_constant=lambda _: None)  # has no NaN
-            (draft / REPORT).write_text(json.dumps(strict, indent=2) + "\n")
+            (draft / REPORT).write_text(strict_json(whole))
 
     def _is_free(self, name: str) -> bool:
         return name in self._replaceable or not os.path.lexists(self.path / name)
@@ -93,11 +91,22 @@ def unchanged_files(folder: Path, report: dict[str, Any]) -> dict[str, str]:
     return {
         role: file["name"]
         for role, file in report["files"].items()
-        if _digest(folder / file["name"]) == file["sha256"]
+        if digest(folder / file["name"]) == file["sha256"]
     }
 
 
-def _digest(path: Path) -> str | None:
+def strict_json(value: Any) -> str:
+    """Return JSON that every parser reads: NaN and infinity become null."""
+    return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2) + "\n"
+
+
+def free_path(path: Path) -> Path:
+    """Return `path`, or the first of name-2, name-3, ... that is not taken."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(own for own in itertools.chain([path], numbered) if not os.path.lexists(own))
+
+
+def digest(path: Path) -> str | None:
     if not path.is_file() or not os.access(path, os.R_OK):
         return None
     with path.open("rb") as file:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
@@ -41,7 +43,7 @@ def surface_distance(
 
 
 def label_distances(
-    first: np.ndarray, second: np.ndarray, grid: Grid, labels: Iterable[int]
+    first: np.ndarray, second: np.ndarray, grid: Grid, labels: Sequence[int]
 ) -> dict[int, SurfaceDistance]:
     """Compare the surfaces of each of `labels` in two label maps on `grid`.
 
@@ -55,16 +57,17 @@ def label_distances(
     boxes = [dict(enumerate(ndimage.find_objects(pixels), 1)) for pixels in maps]
     linear = grid.affine[:-1, :-1]
     areas = _element_areas(linear)
-    distances = {}
-    for label in labels:
+
+    def measure(label: int) -> SurfaceDistance:
         number = numbers.get(label, 0)
         one, other = (found.get(number) for found in boxes)
         if not (one and other):
-            distances[label] = _NO_SURFACE
-            continue
+            return _NO_SURFACE
         box = tuple(slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(one, other))
-        distances[label] = _between([_corner_codes(m[box] == number) for m in maps], linear, areas)
-    return distances
+        return _between([_corner_codes(pixels[box] == number) for pixels in maps], linear, areas)
+
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as threads:
+        return dict(zip(labels, threads.map(measure, labels)))
 
 
 def _between(codes: list[np.ndarray], linear: np.ndarray, areas: np.ndarray) -> SurfaceDistance:

@@ -1,0 +1,100 @@
+"""Export for CurveAlign: each H&E on its SHG's pixels, under its SHG's name, in HE_registered."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from napari_reg import io
+from napari_reg.batch.exporting import Export, exporting
+from napari_reg.batch.folder import SUMMARY, Batch, Row
+from napari_reg.batch.summary import write_table
+from napari_reg.errors import InputError
+from napari_reg.geometry import Image
+from napari_reg.io.pair_list import ListedPair
+from napari_reg.io.result_folder import ITK_TRANSFORM, TRANSFORM
+from napari_reg.result import Result
+
+FOLDER, RECORDS = "HE_registered", "napari-reg"
+
+
+def export_curvealign(
+    batch: Batch | str | Path,
+    folder: str | Path | None = None,
+    *,
+    on_progress: Callable[[int, int], object] | None = None,
+) -> Export:
+    """Write the pairs that pass: those accepted, and those that are ok and not rejected.
+
+    `folder` is by default HE_registered beside the moving images. Their transforms and the table
+    of all pairs go in a folder within it. The fixed images are only read.
+    """
+    batch = batch if isinstance(batch, Batch) else Batch.open(batch)
+    folder = Path(folder).absolute() if folder else default_folder(batch.pairs)
+    rows = batch.rows()
+    passed = [row.pair for row in rows if row.passes]
+    names = [pair.fixed.name for pair in passed]
+    if len(set(map(str.casefold, names))) < len(names):
+        raise InputError("Several fixed images share a file name; give each core its own.")
+    copies = {
+        f"{pair.folder_name}.{name}": batch.place_of(pair) / name
+        for pair in passed
+        for name in (TRANSFORM, ITK_TRANSFORM)
+    }
+    io.check_writable(folder)
+    with exporting(folder, names) as images:
+        for done, pair in enumerate(passed):
+            if on_progress:
+                on_progress(done, len(passed))
+            io.write_image(_registered(batch.result(pair)), images / pair.fixed.name)
+        folder.mkdir(parents=True, exist_ok=True)
+        with exporting(folder / RECORDS, [*copies, SUMMARY]) as records:
+            write_table(batch, rows, records / SUMMARY)
+            for name, source in copies.items():
+                shutil.copyfile(source, records / name)
+    left_out = {row.name: _why_not(row) for row in rows if not row.passes}
+    return Export(folder, [pair.name for pair in passed], left_out)
+
+
+def default_folder(pairs: Sequence[ListedPair]) -> Path:
+    homes = {pair.moving.parent for pair in pairs}
+    if len(homes) != 1:
+        raise InputError("The moving images lie in several folders; name the folder to export to.")
+    return homes.pop() / FOLDER
+
+
+def naming_note(pairs: Sequence[ListedPair]) -> str:
+    """Warn of names that CurveAlign would alter, if the pairs are named as it pairs them."""
+    names = [pair.fixed.name for pair in pairs if pair.fixed.name == pair.moving.name]
+    if not (risky := [name for name in names if "HE" in name]):
+        return ""
+    return (
+        f"'HE' is in {len(risky)} of the file names, such as '{risky[0]}'. CurveAlign turns that "
+        "into 'SHG' when it names the mask, which then matches no image; rename them if you use it."
+    )
+
+
+def _registered(result: Result) -> Image:
+    """Return 8-bit RGB that is white where there is no data."""
+    moving = result.moving
+    assert moving
+    if moving.ndim != 2 or not (moving.is_rgb or moving.channels == 1):
+        raise InputError(
+            f"'{moving.name}' is no 2D RGB or grey image, so CurveAlign cannot use it."
+        )
+    warped = result.warp(moving)
+    pixels = np.asarray(warped.data).reshape(*warped.grid.shape, -1)[..., :3]
+    if pixels.dtype != np.uint8:
+        # White is the top of the bits in use, as a 12-bit camera's is 4095 in any type.
+        brightest = float(np.nanmax(moving.preview[..., :3]))
+        white = 1 if brightest <= 1 else 2 ** max(8, int(brightest).bit_length()) - 1
+        pixels = np.rint(np.nan_to_num(pixels * (255 / white), nan=255)).clip(0, 255)
+    shown = np.where(np.asarray(warped.mask)[..., None], pixels, 255).astype(np.uint8)
+    return Image(np.repeat(shown, 3 // shown.shape[-1], axis=-1), warped.grid, is_rgb=True)
+
+
+def _why_not(row: Row) -> str:
+    return row.decision or ("doubtful and not accepted" if row.status == "doubtful" else row.status)

@@ -1,0 +1,64 @@
+"""What users should know before a batch runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from napari_reg.batch.curvealign import naming_note
+from napari_reg.batch.folder import Batch
+from napari_reg.batch.record import Record
+from napari_reg.errors import InputError
+from napari_reg.geometry import Image
+from napari_reg.io.pair_list import ListedPair, Pairing, pair_folders, read_pair_list
+
+_TRIED = 5
+
+
+def listing(sources: Sequence[str | Path]) -> Pairing:
+    """Return the pairs of one list, or of a fixed and a moving folder."""
+    if len(sources) == 2:
+        return pair_folders(*sources)
+    if len(sources) != 1 or Path(sources[0]).is_dir():
+        raise InputError("The pairs are unclear; give a CSV file, or a fixed and a moving folder.")
+    return Pairing(read_pair_list(sources[0]), [])
+
+
+def first_images(pairs: Sequence[ListedPair]) -> tuple[Image, Image]:
+    """Return the images of the first pair that can be read, with any pixel size given for it."""
+    for pair in pairs[: _TRIED - 1]:
+        with suppress(InputError):
+            return pair.read()[:2]
+    return pairs[:_TRIED][-1].read()[:2]
+
+
+def pixel_size_note(pairs: Sequence[ListedPair]) -> str:
+    """Say which side has no pixel size, going by the first pair."""
+    try:
+        images = first_images(pairs)
+    except InputError:  # each pair will say so in its own row
+        return ""
+    sides = [side for side, own in zip(("fixed", "moving"), images) if own.grid.unit == "px"]
+    if not sides:
+        return ""
+    return f"The {' and '.join(sides)} images have no pixel size, so the scale is searched for."
+
+
+def notes_on(batch: Batch) -> Iterator[str]:
+    if note := naming_note(batch.pairs):
+        yield note
+    rows = batch.rows()
+    kept = sum(row.has_result for row in rows)
+    outdated = []
+    for row in rows:
+        with suppress(InputError):
+            if not row.has_result and (record := Record.read(batch.place_of(row.pair))).inputs:
+                outdated.append(record)
+    method = f"the preset {batch.preset}" if isinstance(batch.preset, str) else "a recipe"
+    note = f"{len(rows) - kept} to register with {method}"
+    if outdated:
+        reviewed = sum(bool(record.decision) for record in outdated)
+        note += f", {len(outdated)} of them again as their files or settings have changed"
+        note += f" ({reviewed} will need a new review)" * bool(reviewed)
+    yield f"{note}; {kept} finished already." if kept else f"{note}."

@@ -1,0 +1,149 @@
+"""Running the pairs of a batch that have no result yet."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from napari_reg.batch.cluster import Cluster
+from napari_reg.batch.folder import Batch, Row
+from napari_reg.batch.preview import listing
+from napari_reg.batch.summary import write_contact_sheet, write_summary
+from napari_reg.batch.task import register_pair
+from napari_reg.batch.workers import LocalWorkers
+from napari_reg.errors import RegistrationError
+from napari_reg.io.pair_list import ListedPair
+from napari_reg.stages import Stage
+
+_TICK = 0.25
+
+
+@dataclass(frozen=True)
+class BatchProgress:
+    """`done` counts the pairs kept from earlier runs too. `row` is a pair that has just ended."""
+
+    done: int
+    total: int
+    row: Row | None = None
+    seconds_left: float | None = None
+    has_workers: bool = True
+
+    def __str__(self) -> str:
+        text = f"{self.done} of {self.total}"
+        if not self.has_workers:
+            return f"{text}, waiting for a worker"
+        if not (left := self.seconds_left):
+            return text
+        units = (3600, "h") if left > 7200 else (60, "min") if left > 120 else (1, "s")
+        return f"{text}, about {max(1, round(left / units[0]))} {units[1]} left"
+
+
+def register_batch(
+    pairs: str | Path | tuple[str | Path, str | Path] | Sequence[ListedPair] | None,
+    out: str | Path,
+    preset: str | Sequence[Stage] | None = None,
+    *,
+    pixel_sizes: Sequence[Any] = (None, None),
+    on_progress: Callable[[BatchProgress], object] | None = None,
+    **options: Any,
+) -> Batch:
+    """Register many pairs into `out`, and skip those that are finished there already.
+
+    pairs: a CSV file, a (fixed folder, moving folder) tuple, a list, or None to resume.
+    preset: a preset's name or a list of stages; by default the last run's, or else "auto".
+    pixel_sizes: those of the fixed and the moving images in µm, to stand in for their files'.
+    `batch_steps` describes the other options. A bad pair does not raise: see `Batch.rows`.
+    """
+    listed: Any = pairs
+    if isinstance(pairs, str | Path):
+        listed = listing([pairs]).pairs
+    elif pairs and not isinstance(pairs[0], ListedPair):
+        listed = listing(listed).pairs
+    return run(Batch.plan(out, listed, preset, pixel_sizes), on_progress, **options)
+
+
+def run(
+    batch: Batch, on_progress: Callable[[BatchProgress], object] | None, **options: Any
+) -> Batch:
+    with closing(batch_steps(batch, **options)) as steps:
+        for progress in steps:
+            if on_progress:
+                on_progress(progress)
+    return batch
+
+
+def batch_steps(
+    batch: Batch, *, workers: int | None = None, scheduler: str | None = None, device: str = "auto"
+) -> Generator[BatchProgress, None, None]:
+    """Yield progress several times a second. Close it to cancel; finished pairs are kept.
+
+    workers: how many processes to use here; by default one for each core, or each GPU.
+    scheduler: the address of a dask scheduler, whose workers do the work instead.
+    """
+    with batch.running():
+        try:
+            due = [pair for pair in batch.pairs if not batch.row(pair).has_result]
+            yield BatchProgress(len(batch.pairs) - len(due), len(batch.pairs))
+            if due:
+                pool = (
+                    LocalWorkers(len(due), workers, device)
+                    if scheduler is None
+                    else Cluster(scheduler)
+                )
+                with closing(pool):
+                    yield from _work_through(batch, due, pool, device)
+        finally:
+            rows = batch.rows()
+            write_summary(batch, rows)
+            write_contact_sheet(batch, rows)
+
+
+def _work_through(
+    batch: Batch, due: list[ListedPair], pool: LocalWorkers | Cluster, device: str
+) -> Iterator[BatchProgress]:
+    total, waiting, running = len(batch.pairs), iter(due), {}
+    kept, ended, first_ended = total - len(due), 0, 0.0
+    left, size = None, pool.size
+    while ended < len(due):
+        # Only so many ahead, so that the time spent here does not grow with the batch.
+        for pair in itertools.islice(waiting, max(0, 64 + 16 * size - len(running))):
+            task = register_pair, pair, batch.preset, batch.method, batch.scratch
+            running[pool.submit(*task, device=device)] = pair
+        finished = wait(running, _TICK, FIRST_COMPLETED).done
+        if not finished:
+            size = pool.size
+            yield BatchProgress(kept + ended, total, None, left, has_workers=size > 0)
+        for future in finished:
+            row = _take_in(batch, running.pop(future), future)
+            ended, first_ended = ended + 1, first_ended or time.monotonic()
+            if ended > max(size, 1):  # the first of each worker also loaded its libraries
+                pace = (time.monotonic() - first_ended) / (ended - max(size, 1))
+                left = pace * (len(due) - ended)
+            yield BatchProgress(kept + ended, total, row, left)
+
+
+def _take_in(batch: Batch, pair: ListedPair, future: Future[Path]) -> Row:
+    if future.cancelled():
+        raise RegistrationError("The scheduler has gone; start it again, and resume the batch.")
+    if error := future.exception():
+        batch.note_problem(pair, _explained(error))
+    else:
+        batch.install(pair, future.result())
+    return batch.row(pair)
+
+
+def _explained(error: BaseException) -> str:
+    if isinstance(error, RegistrationError):
+        return str(error)
+    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+        return "Its worker died, perhaps for lack of memory; run again, with fewer workers."
+    if isinstance(error, MemoryError) or "memory" in str(error).lower():
+        return "There was not enough memory; run again with fewer workers, or smaller images."
+    detail = str(error).partition("\n")[0]
+    return f"Something went wrong ({type(error).__name__}: {detail}); try this pair on its own."
