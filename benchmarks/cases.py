@@ -74,12 +74,18 @@ def cropped(case: Case, random: np.random.Generator) -> Case:
 
 
 def bent(case: Case, random: np.random.Generator) -> Case:
-    """By a smooth random field whose mean length is 10 px."""
-    grid = case.moving.grid.resized((48, 48))
-    vectors = ndimage.gaussian_filter(random.normal(size=(2, 48, 48)), (0, 4.5, 4.5))
-    vectors -= vectors.mean(axis=(1, 2), keepdims=True)
-    field = nr.DisplacementField(grid, vectors * 10 / np.linalg.norm(vectors, axis=0).mean())
-    return _seen_through(case, field, case.moving.grid.shape)
+    """By a smooth random field whose mean length is 10 px, or 4 mm in a volume."""
+    ndim = case.moving.ndim
+    grid = case.moving.grid.resized([48] * ndim)
+    vectors = ndimage.gaussian_filter(random.normal(size=(ndim, *grid.shape)), (0, *[4.5] * ndim))
+    vectors -= vectors.mean(axis=tuple(range(1, ndim + 1)), keepdims=True)
+    vectors *= (10 if ndim == 2 else 4) / np.linalg.norm(vectors, axis=0).mean()
+    field = nr.DisplacementField(grid, vectors)
+    if ndim == 2:
+        return _seen_through(case, field, case.moving.grid.shape)
+    moving = nr.resample(case.moving, field, onto=case.moving.grid, fill=0).replace(mask=None)
+    landmarks = replace(case.landmarks, moving=field.inverse()(case.landmarks.moving))
+    return Case(case.fixed, moving, landmarks)
 
 
 def turned(case: Case, random: np.random.Generator) -> Case:
@@ -115,8 +121,9 @@ def resected(case: Case, random: np.random.Generator) -> Case:
 def header_moved(case: Case, motion: nr.Affine) -> Case:
     """The same voxels elsewhere in the world."""
     grid = replace(case.moving.grid, affine=motion.matrix @ case.moving.grid.affine)
-    landmarks = replace(case.landmarks, moving=motion(case.landmarks.moving))
-    return Case(case.fixed, case.moving.replace(grid=grid), landmarks)
+    landmarks = case.landmarks and replace(case.landmarks, moving=motion(case.landmarks.moving))
+    labels = case.labels and (case.labels[0], case.labels[1].replace(grid=grid))
+    return Case(case.fixed, case.moving.replace(grid=grid), landmarks, labels)
 
 
 def _seen_through(case: Case, new_to_old: nr.Transform, shape: tuple[int, ...]) -> Case:

@@ -9,25 +9,42 @@ from typing import Any
 from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
 from napari_reg.geometry.appearance import Kind, kind_of
-from napari_reg.stages import BlockMatch, Deformable, Keypoints, LandmarkFit, Linear, Search, Stage
+from napari_reg.stages import (
+    BlockMatch,
+    Deformable,
+    Keypoints,
+    LandmarkFit,
+    Linear,
+    Network,
+    Pose,
+    Search,
+    Stage,
+)
 
 
 @dataclass(frozen=True)
 class Preset:
+    """`in_3d` replaces `stages` for volumes, where they need others."""
+
     description: str
     stages: tuple[Stage, ...]
+    in_3d: tuple[Stage, ...] = ()
+
+    def stages_for(self, ndim: int) -> tuple[Stage, ...]:
+        return self.in_3d if ndim == 3 and self.in_3d else self.stages
 
 
 _ONE_SECTION: dict[str, Any] = {"contrast": "stains", "measure": "structure"}
 _SECTIONS: dict[str, Any] = {"contrast": "density", "measure": "structure", "megapixels": 0.04}
 _UPRIGHT = Search(max_turn=30, mirror=False)
+_SECTION_POSE = Search(contrast="stains"), Linear(**_ONE_SECTION, levels=1)
+_FAN_POSE = BlockMatch(contrast="echo", ignore_padding=True)
 
 PRESETS: dict[str, Preset] = {
     "shg-bf": Preset(
         "SHG or fluorescence with a bright-field stain of the same section, at any pose.",
         (
-            Search(contrast="stains"),
-            Linear(**_ONE_SECTION, levels=1),
+            *_SECTION_POSE,
             Deformable(
                 **_ONE_SECTION,
                 only_if_needed=True,
@@ -49,12 +66,25 @@ PRESETS: dict[str, Preset] = {
     ),
     "mri-us": Preset(
         "Tracked ultrasound with T1, T2 or FLAIR MRI, starting from the headers.",
-        (BlockMatch(contrast="echo", ignore_padding=True),),
+        (_FAN_POSE,),
     ),
     "brain": Preset("Two brain scans, also of different people.", (_UPRIGHT, Deformable())),
     "lung": Preset(
         "Two chest CT scans of one person.",
         (_UPRIGHT, Deformable(steps=(30, 20, 10), cell=2, smoothness=1, megapixels=3)),
+    ),
+    "network": Preset(
+        "Prealignment, then a pretrained network: SHG with bright-field, or ultrasound with MRI.",
+        (*_SECTION_POSE, Network(weights="multimodal", only_if_needed=True)),
+        (_FAN_POSE, Network(weights="multimodal", ignore_padding=True, only_if_needed=True)),
+    ),
+    "brain-network": Preset(
+        "A pretrained network alone, for two roughly aligned brains in one contrast.",
+        (Network(iterations=4),),
+    ),
+    "pose-network": Preset(
+        "A pretrained network that finds the affine between coronal brain slices, at any angle.",
+        (Pose(),),
     ),
     "keypoints": Preset("Matched keypoints alone, at any pose and scale.", (Keypoints(),)),
     "landmarks": Preset("A thin-plate spline through the landmarks.", (LandmarkFit(),)),
@@ -89,7 +119,7 @@ def plans_for(preset: str | Sequence[Stage], pair: Pair) -> list[Plan]:
             raise InputError("A recipe is a list of stages; take them from napari_reg.stages.")
         return [Plan("custom", tuple(preset))]
     if preset in PRESETS:
-        return [Plan(preset, PRESETS[preset].stages)]
+        return [Plan(preset, PRESETS[preset].stages_for(pair.ndim))]
     if preset != "auto":
         raise InputError(
             f"There is no preset {preset!r}; choose one of auto, {', '.join(PRESETS)}."
@@ -119,7 +149,8 @@ def _other_starts(name: str, ndim: int) -> list[tuple[str, tuple[Stage, ...], st
     if name in ("brain", "lung"):
         turned = (name, (Search(mirror=False, max_scale=1), *rest), "a search over every rotation")
         blocks = ("mri-us", PRESETS["mri-us"].stages, "block matching from the headers")
-        return [turned, blocks] if ndim == 3 else [turned]
+        posed = (name, (Pose(), *PRESETS[name].stages), "a start from the pose network")
+        return [turned, blocks] if ndim == 3 else [turned] + [posed] * (name == "brain")
     other = Search(contrast="density" if name == "shg-bf" else "stains")
     return [
         (name, (other, *rest), f"a search on {other.contrast}"),

@@ -13,6 +13,7 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Image, Landmarks, Pair
 from napari_reg.presets import Plan, plans_for
 from napari_reg.quality import Evidence, Verdict, judge
+from napari_reg.quality.rivals import with_rivals
 from napari_reg.quality.verdict import SOME_AGREEMENT, checked, support_for
 from napari_reg.result import Result
 from napari_reg.stages import LandmarkFit, Progress, Stage
@@ -120,13 +121,18 @@ def _best_attempt(
     for plan in plans:
         earlier = sum(len(attempt.plan.stages) for attempt in attempts)
         try:
-            transform, evidence = yield from _run((*lead, *plan.stages), pair, start, earlier)
+            transform, evidence, figures = yield from _run(
+                (*lead, *plan.stages), pair, start, earlier
+            )
         except InputError:
             if not attempts:
                 raise
             continue  # a further start that this pair does not allow
+        evidence = with_rivals(pair, transform, evidence)
         evidence = replace(evidence, support=support_for(pair, transform, evidence))
-        attempts.append(_Attempt(plan, transform, evidence, judge(pair, transform, evidence)))
+        verdict = judge(pair, transform, evidence)
+        verdict = verdict._replace(figures=figures | verdict.figures)
+        attempts.append(_Attempt(plan, transform, evidence, verdict))
         if attempts[-1].found_the_pose:
             break
     return max(attempts, key=lambda one: (one.verdict.status == "ok", one.found_the_pose))
@@ -134,9 +140,10 @@ def _best_attempt(
 
 def _run(
     recipe: Sequence[Stage], pair: Pair, start: Transform, earlier: int
-) -> Generator[Progress, None, tuple[Transform, Evidence]]:
+) -> Generator[Progress, None, tuple[Transform, Evidence, dict[str, Any]]]:
     """Run stages in turn, numbering them after `earlier` ones."""
     transform, evidence = start, Evidence()
+    figures: dict[str, Any] = {}
     units = start.fixed_unit, start.moving_unit
     for index, stage in enumerate(recipe):
         for progress in stage.run(pair, transform):
@@ -145,6 +152,7 @@ def _run(
             if (transform.fixed_unit, transform.moving_unit) != units:
                 transform = transform.with_units(*units)
             evidence = evidence.updated(progress.evidence)
+            figures |= progress.figures
             yield replace(
                 progress,
                 transform=transform,
@@ -152,7 +160,7 @@ def _run(
                 stage_index=earlier + index,
                 fraction=(index + progress.step / progress.total) / len(recipe),
             )
-    return transform, evidence
+    return transform, evidence, figures
 
 
 def choose_device(device: str = "auto") -> str:

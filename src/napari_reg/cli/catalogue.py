@@ -18,6 +18,7 @@ def show() -> None:
     table.add_row("auto", AUTO_DESCRIPTION)
     for name, preset in PRESETS.items():
         steps = [f"  {n}. {_call(stage)}" for n, stage in enumerate(preset.stages, 1)]
+        steps += [f"  In 3D, {n}. {_call(stage)}" for n, stage in enumerate(preset.in_3d, 1)]
         table.add_row(name, "\n".join([preset.description, *steps]))
     console.print(table)
     for method, stage in STAGES.items():

@@ -1,21 +1,141 @@
 """`napari-reg train`, with one command for each kind of network."""
 
+import shlex
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 from napari_reg.cli.terminal import INTERRUPTED, explained, say
 
-app = typer.Typer(no_args_is_help=True, help="Train a network, or adapt it to your own images.")
+if TYPE_CHECKING:
+    from napari_reg.training.loop import Task
 
-_STEPS_FROM_SCRATCH, _STEPS_TO_ADAPT = 30_000, 2_000
+
+class _DeformableUnlessNamed(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_named = not args or args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if is_named else ["deformable", *args])
+
+
+app = typer.Typer(
+    cls=_DeformableUnlessNamed,
+    no_args_is_help=True,
+    help="Train a network, or adapt one to your own images. 'train FOLDER' is 'train deformable'.",
+)
+
+_NETWORK = "The network"
+Out = Annotated[Path, Option("--out", "-o", help="The new .safetensors file.")]
+Steps = Annotated[int, Option(min=1, help="How many batches to learn from.")]
+Seed = Annotated[int, Option(min=0, max=2**32, help="The seed of all random choices.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Start = Annotated[
+    str | None,
+    Option(help="Weights to adapt: a file, or a shipped network such as 'brain' or 'multimodal'."),
+]
+
+
+@app.command()
+def deformable(
+    out: Out,
+    images: Annotated[
+        Path | None,
+        Argument(
+            help="A folder of images, with any label maps named NAME-labels; or a CSV with the "
+            "columns fixed, moving and maybe fixed_labels, moving_labels. Without, it learns from "
+            "simulated tissue.",
+            show_default=False,
+        ),
+    ] = None,
+    synthetic: Annotated[
+        Literal["same", "any", "ultrasound"] | None,
+        Option(
+            help="The files are label maps. Simulate pairs from them: in the same random "
+            "contrast, in any two, or mostly ultrasound with a scan."
+        ),
+    ] = None,
+    steps: Steps = 3000,
+    start: Start = None,
+    smoothness: Annotated[float, Option(min=0, max=100, help="The weight of smoothness.")] = 1.0,
+    max_turn: Annotated[
+        float, Option(min=0, max=180, help="How far pairs are turned, in degrees.")
+    ] = 180,
+    architecture: Annotated[
+        Literal["dual-prnet", "rp-net", "symmetric", "voxelmorph"] | None,
+        Option(help="By default dual-prnet.", rich_help_panel=_NETWORK),
+    ] = None,
+    steerable: Annotated[
+        bool | None,
+        Option("--steerable", help="A rotation-equivariant encoder.", rich_help_panel=_NETWORK),
+    ] = None,
+    view: Annotated[
+        Literal["intensity", "detail", "features"] | None,
+        Option(
+            help="What it is shown: intensity for one contrast; for two, features in 2D and "
+            "detail in 3D.",
+            rich_help_panel=_NETWORK,
+        ),
+    ] = None,
+    size: Annotated[
+        int | None, Option(help="How many pixels span a subject.", rich_help_panel=_NETWORK)
+    ] = None,
+    stride: Annotated[
+        int | None, Option(help="1 or 2 pixels to a cell of the field.", rich_help_panel=_NETWORK)
+    ] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Train a network that deforms one image onto another, in 2D or 3D.
+
+    The images should be roughly aligned already. Labels are used where there are any.
+    """
+    with explained():
+        from napari_reg.training.deformation import deformation_task
+        from napari_reg.training.loop import check_destination
+
+        check_destination(out)
+        task = deformation_task(
+            images,
+            synthetic=synthetic,
+            start=start,
+            max_turn=max_turn,
+            smoothness=smoothness,
+            architecture=architecture,
+            steerable=steerable,
+            view=view,
+            size=size,
+            stride=stride,
+        )
+        _run(task, out, steps, start, seed, device, "--preset brain-network --set network.weights")
+
+
+@app.command()
+def pose(
+    images: Annotated[
+        Path, Argument(help="A folder of images of one kind of subject, all roughly upright.")
+    ],
+    out: Out,
+    steps: Steps = 8000,
+    start: Start = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Train a network that finds the pose at any angle. The first image is the reference."""
+    with explained():
+        from napari_reg.training.loop import check_destination
+        from napari_reg.training.pose import PoseTask
+
+        check_destination(out)
+        task = PoseTask(images, start=start)
+        _run(task, out, steps, start, seed, device, "--preset pose-network --set pose.weights")
 
 
 @app.command()
 def features(
-    out: Annotated[Path, Option("--out", "-o", help="The new .safetensors file.")],
+    out: Out,
     pairs: Annotated[
         list[Path] | None,
         Argument(help="CSV files that list aligned pairs, or result folders.", show_default=False),
@@ -25,48 +145,59 @@ def features(
         Option(help="The folder of the images that results came from; by default, beside them."),
     ] = None,
     steps: Annotated[
-        int | None,
-        Option(min=1, help=f"By default {_STEPS_TO_ADAPT} with pairs, else {_STEPS_FROM_SCRATCH}."),
+        int | None, Option(min=1, help="By default 2000 with pairs, else 30000.")
     ] = None,
-    start: Annotated[Path | None, Option(help="Weights or a checkpoint to continue from.")] = None,
-    seed: Annotated[int, Option(min=0, max=2**32, help="The seed of all random choices.")] = 0,
-    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    start: Annotated[str | None, Option(help="Weights to adapt.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
 ) -> None:
     """Train the network behind keypoints and the 'learned' measure.
 
     With PAIRS the shipped network is adapted to them. Without, a new one learns from simulations.
     """
     with explained():
-        from rich.console import Console
-        from rich.progress import Progress
-
-        from napari_reg.registration import choose_device
-        from napari_reg.training import features as training
         from napari_reg.training.aligned_pairs import list_pairs
         from napari_reg.training.examples import own_examples
+        from napari_reg.training.features import FeatureTask
+        from napari_reg.training.loop import check_destination
 
-        training.check_destination(out)
+        check_destination(out)
         own, held_out = own_examples(list_pairs(pairs or [], images))
         if own and not held_out:
             say("These are too few pairs to hold any out; check the weights on another pair.")
-        steps = steps or (_STEPS_TO_ADAPT if pairs else _STEPS_FROM_SCRATCH)
-        run = training.train_features(
-            out, steps, own, held_out, start=start, seed=seed, device=choose_device(device)
-        )
-        tested_on = "held-out pairs of yours" if held_out else "simulated pairs"
-        console = Console()
-        try:
-            with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-                task = bar.add_task("Training", total=steps)
-                for progress in run:
-                    bar.update(task, completed=progress.step)
-                    if progress.matched is not None:
-                        share = f"{progress.matched:.1%} of places matched in {tested_on}"
-                        console.print(f"Step {progress.step} of {steps}: {share}", highlight=False)
-        except KeyboardInterrupt:
-            checkpoint = training.checkpoint_path(out)
-            if not checkpoint.exists():
-                raise
-            say(f"Cancelled; continue with --start '{checkpoint}' and a new --out.", error=True)
-            raise typer.Exit(INTERRUPTED) from None
-        say(f"Saved '{out}'. Use it with --set keypoints.weights=FILE.")
+        steps, start = steps or (2000 if own else 30_000), start or ("features" if own else None)
+        _run(FeatureTask(own, held_out), out, steps, start, seed, device, "--set keypoints.weights")
+
+
+def _run(
+    task: "Task", out: Path, steps: int, start: str | None, seed: int, device: str, use: str
+) -> None:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from napari_reg.registration import choose_device
+    from napari_reg.training import loop, records
+
+    # Without the folders of absolute paths, as weights get passed on.
+    words = [Path(word).name if Path(word).is_absolute() else word for word in sys.argv[1:]]
+    command, device = shlex.join(["napari-reg", *words]), choose_device(device)
+    run = loop.train(task, out, steps, start=start, seed=seed, device=device, command=command)
+    console = Console(highlight=False, markup=False, soft_wrap=True)
+    console.print(f"{task.score_name}:")
+    try:
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+            shown = None
+            for step, score in run:
+                if shown is None:  # only now, or the steps before a resume would spoil the estimate
+                    shown = bar.add_task(f"Training on {device}", total=steps, completed=step)
+                bar.update(shown, completed=step)
+                if score is not None:
+                    console.print(f"Step {step} of {steps}: {score:.4f}")
+    except KeyboardInterrupt:
+        if not loop.checkpoint_path(out).exists():
+            raise
+        say("Cancelled; run the same command to carry on from the checkpoint.", error=True)
+        raise typer.Exit(INTERRUPTED) from None
+    card, curve = records.paths(out)
+    say(f"Saved '{out}', its card '{card.name}' and its curve '{curve.name}'.")
+    say(f"Use it with {use}=FILE.")

@@ -7,7 +7,7 @@ Its channels are steerable. When the image turns or is mirrored they change by a
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from napari_reg.geometry import matrices
 from napari_reg.geometry.level import Level
 from napari_reg.networks import weights_file
 
-KIND = "features"
 STRIDE = 4
 # After the channels that ignore turns come pairs, each turning so many times as fast as the image.
 _SCALARS = 6
@@ -42,25 +41,30 @@ def build_network() -> torch.nn.Module:
     return network.to(memory_format=torch.channels_last)
 
 
+class FeatureBlueprint(weights_file.Blueprint):
+    kind: ClassVar[str] = "features"
+
+    def build(self) -> torch.nn.Module:
+        return build_network()
+
+
 def load_network(weights: str | Path = "", device: str | torch.device = "cpu") -> torch.nn.Module:
     """Return the network with the weights in a file, or else with the shipped ones."""
-    path = Path(weights).expanduser() if weights else weights_file.SHIPPED / f"{KIND}.safetensors"
-    with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
-        return weights_file.load_into(build_network(), path, KIND).to(device)
+    return weights_file.load(weights or "features", FeatureBlueprint).to(device)
 
 
 def network_input(level: Level) -> Tensor:
     """Return the detail of `level` as uncorrelated brightness and colour, (3, *shape)."""
-    pixel = float(level.grid.spacing.mean())
+    pixel, axes = float(level.grid.spacing.mean()), tuple(range(1, level.values.ndim))
     detail = (level.values - level.smooth(level.values, 6 * pixel)) * level.valid
-    detail = detail / (detail.square().mean(dim=(1, 2), keepdim=True).sqrt() + 1e-6)
+    detail = detail / (detail.square().mean(dim=axes, keepdim=True).sqrt() + 1e-6)
     if len(detail) == 3:
         rows = detail.new_tensor(_OPPONENTS) @ detail.flatten(1)
         # Unlike principal axes, this whitening keeps each colour's sign.
         spread = (rows @ rows.T).cpu() / rows.shape[1] + 1e-3 * torch.eye(3)
         detail = (torch.linalg.cholesky(spread).inverse().to(rows) @ rows).view_as(detail)
     else:
-        detail = F.pad(detail.mean(dim=0, keepdim=True), (0, 0, 0, 0, 0, 2))
+        detail = F.pad(detail.mean(dim=0, keepdim=True), (0, 0) * len(axes) + (0, 2))
     energy = level.smooth(detail[:1].square() + detail[1:2].square(), 6 * pixel)
     return (detail * (energy + 0.3 * energy.mean() + 1e-6).rsqrt()).clamp_(-6, 6)
 

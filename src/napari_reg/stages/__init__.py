@@ -11,6 +11,8 @@ from napari_reg.stages.displacement_search import DisplacementSearch
 from napari_reg.stages.keypoints import Keypoints
 from napari_reg.stages.landmark_fit import LandmarkFit
 from napari_reg.stages.linear import Linear
+from napari_reg.stages.network import Network
+from napari_reg.stages.pose import Pose
 from napari_reg.stages.search import Search
 
 __all__ = [
@@ -21,6 +23,8 @@ __all__ = [
     "Keypoints",
     "LandmarkFit",
     "Linear",
+    "Network",
+    "Pose",
     "Progress",
     "Search",
     "Stage",
@@ -33,9 +37,11 @@ STAGES: dict[str, type[Stage]] = {
         LandmarkFit,
         Search,
         Keypoints,
+        Pose,
         BlockMatch,
         Linear,
         DisplacementSearch,
+        Network,
         Deformable,
     )
 }

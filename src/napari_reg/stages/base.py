@@ -27,6 +27,7 @@ class Progress:
 
     A higher `score` is better, but scores compare only within one level of one stage. The runner
     fills in `stage`, its place in the recipe and `fraction`, the share of the whole run done.
+    `note` says in a few words where the stage is, and `figures` join those of the result.
     """
 
     step: int
@@ -37,11 +38,24 @@ class Progress:
     stage: Stage | None = None
     stage_index: int = 0
     fraction: float = 0.0
+    note: str = ""
+    figures: dict[str, Any] = field(default_factory=dict)
 
 
-def setting(default: Any, description: str, *, unit: str = "", **limits: Any) -> Any:
-    """Declare a stage's setting, with the tooltip and unit that forms and help pages show."""
-    return Field(default, description=description, json_schema_extra={"unit": unit}, **limits)
+def setting(
+    default: Any,
+    description: str,
+    *,
+    unit: str = "",
+    tune: tuple[float, float] | None = None,
+    **limits: Any,
+) -> Any:
+    """Declare a stage's setting, with the tooltip and unit that forms and help pages show.
+
+    `tune` is the range in which the tuner may look for a better number.
+    """
+    extra: dict[str, Any] = {"unit": unit, "tune": list(tune) if tune else None}
+    return Field(default, description=description, json_schema_extra=extra, **limits)
 
 
 class Stage(BaseModel):
@@ -78,6 +92,12 @@ def landmark_slack() -> Any:
     )
 
 
+def ignore_padding() -> Any:
+    return setting(
+        False, "Leave out pixels with the lowest value, such as those around an ultrasound fan."
+    )
+
+
 class ImageStage(Stage):
     """A stage that compares pixels."""
 
@@ -87,10 +107,7 @@ class ImageStage(Stage):
         "density in bright-field, the root of the signal otherwise. 'stains' does so per channel. "
         "'echo' compares ultrasound with the tissue, interfaces and thin sheets of a scan.",
     )
-    ignore_padding: bool = setting(
-        False, "Leave out pixels with the lowest value, such as those around an ultrasound fan."
-    )
-
+    ignore_padding: bool = ignore_padding()
     ignore_glass: bool = setting(
         False, "Leave out the glass around the tissue, with its dust, and so the tissue's outline."
     )
@@ -115,7 +132,7 @@ class RefiningStage(ImageStage):
         "", "For 'learned', a file from 'napari-reg train features' to use instead of the shipped."
     )
     radius: int = setting(
-        2, "The half-width of local correlation's window.", unit="px", ge=1, le=32
+        2, "The half-width of local correlation's window.", unit="px", tune=(1, 6), ge=1, le=32
     )
     synthesise: bool = setting(
         False, "First make one image look like the other, by a regression fitted to the pair."

@@ -68,10 +68,13 @@ class BlockMatch(ImageStage):
         40.0,
         "How far the first pass looks, as a share of the images' width.",
         unit="%",
+        tune=(20, 60),
         gt=0,
         le=60,
     )
-    blocks: int = setting(700, "How many blocks to match.", ge=MIN_BLOCKS, le=5000)
+    blocks: int = setting(
+        700, "How many blocks to match.", tune=(300, 1500), ge=MIN_BLOCKS, le=5000
+    )
     starts: int = setting(300, "How many poses the first pass starts from.", ge=1, le=5000)
     passes: int = setting(3, "How many resolutions, each 1.4 times the last.", ge=2, le=6)
     slack: float = landmark_slack()

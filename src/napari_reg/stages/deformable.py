@@ -14,13 +14,11 @@ from napari_reg.geometry.level import Level
 from napari_reg.optimisation.flow import Flow
 from napari_reg.optimisation.scene import Scene
 from napari_reg.optimisation.warp import Warp
-from napari_reg.quality import Evidence, measure_support
 from napari_reg.similarity.regularisers import REGULARISERS, Regulariser
+from napari_reg.stages import optional
 from napari_reg.stages.base import Progress, RefiningStage, setting
 from napari_reg.transforms import Transform
 
-# The share of the regions that an optional deformation must bring into line.
-_WORTHWHILE = 0.1
 # A deformation that moves nothing further than this, in pixels of the finest copy, is only noise.
 _NEGLIGIBLE = 0.35
 
@@ -32,7 +30,12 @@ class Deformable(RefiningStage):
     method: Literal["deformable"] = "deformable"
 
     smoothness: float = setting(
-        0.5, "How much the deformation is smoothed after each step.", unit="cells", ge=0, le=10
+        0.5,
+        "How much the deformation is smoothed after each step.",
+        unit="cells",
+        tune=(0.2, 2),
+        ge=0,
+        le=10,
     )
     regulariser: Regulariser = setting(
         "diffusion",
@@ -42,9 +45,9 @@ class Deformable(RefiningStage):
     steps: tuple[Annotated[int, Field(ge=1, le=10_000)], ...] = setting(
         (15, 25, 12), "Steps at each resolution, coarsest first.", min_length=1, max_length=8
     )
-    step_size: float = setting(0.7, "The length of a step.", unit="px", gt=0, le=2)
+    step_size: float = setting(0.7, "The length of a step.", unit="px", tune=(0.3, 1.5), gt=0, le=2)
     step_smoothness: float = setting(
-        0.65, "How much each step is smoothed.", unit="cells", ge=0, le=50
+        0.65, "How much each step is smoothed.", unit="cells", tune=(0.3, 3), ge=0, le=50
     )
     cell: float = setting(
         1.0, "The deformation's finest cells, in pixels of the finest copy.", unit="px", ge=1, le=64
@@ -53,9 +56,7 @@ class Deformable(RefiningStage):
     landmark_pull: float = setting(
         0.5, "The share of the fit landmarks' error that each step takes back.", ge=0, le=1
     )
-    only_if_needed: bool = setting(
-        False, "Deform only if some regions are clearly off, and keep it only if that mends them."
-    )
+    only_if_needed: bool = optional.only_if_needed()
     inverse_consistent: bool = setting(
         False, "Also align the other way round, and make the two agree. Takes twice as long."
     )
@@ -66,10 +67,10 @@ class Deformable(RefiningStage):
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         scene = self.scene(pair, start)
         scene.require_overlap()
-        before = measure_support(pair, start) if self.only_if_needed else None
-        if before and before.agreeing > 0.7 and before.disagreeing < _WORTHWHILE:
-            yield Progress(1, 1, before.agreeing, start, Evidence(support=before))
-            return
+        steps = self._steps(scene)
+        return optional.if_needed(steps, pair, start) if self.only_if_needed else steps
+
+    def _steps(self, scene: Scene) -> Iterator[Progress]:
         finest = scene.spacing_for(self.megapixels * 1e6)
         spacings = scene.ladder(finest, len(self.steps))
         counts = self.steps[-len(spacings) :]
@@ -95,14 +96,8 @@ class Deformable(RefiningStage):
             warps = [warp.unfolded() for warp in warps]
 
         field = warps[0].transform()
-        transform = scene.corrected(field).with_units(start.fixed_unit, start.moving_unit)
-        helps = float(field.vectors.square().sum(dim=0).max()) > (_NEGLIGIBLE * finest) ** 2
-        after = None
-        if helps and before:
-            after = measure_support(pair, transform)
-            helps = after.agreeing >= before.agreeing + _WORTHWHILE
-        kept, support = (transform, after) if helps else (start, before)
-        yield Progress(total, total, score, kept, Evidence(support=support))
+        moves = float(field.vectors.square().sum(dim=0).max()) > (_NEGLIGIBLE * finest) ** 2
+        yield Progress(total, total, score, scene.corrected(field) if moves else scene.start)
 
     def _flows(self, fixed: Level, moving: Level) -> list[Flow]:
         """Return the forward flow and, for inverse consistency, the backward one."""

@@ -28,10 +28,15 @@ class DisplacementSearch(ImageStage):
     method: Literal["displacements"] = "displacements"
 
     reach: float = setting(
-        10.0, "The largest shift, as a share of the fixed image's width.", unit="%", gt=0, le=15
+        10.0,
+        "The largest shift, as a share of the fixed image's width.",
+        unit="%",
+        tune=(4, 15),
+        gt=0,
+        le=15,
     )
     smoothness: float = setting(
-        1.5, "How far neighbouring points must agree.", unit="cells", gt=0, le=10
+        1.5, "How far neighbouring points must agree.", unit="cells", tune=(0.5, 4), gt=0, le=10
     )
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:

@@ -22,7 +22,9 @@ class Linear(RefiningStage):
     model: LinearModel = setting("affine", "The kind of transform to add.")
     levels: int = setting(3, "How many resolutions, each twice the last.", ge=1, le=8)
     steps: int = setting(20, "The most steps at each resolution.", ge=1, le=1000)
-    megapixels: float = setting(0.1, "The size of the finest copy.", unit="Mpx", gt=0.001, le=20)
+    megapixels: float = setting(
+        0.1, "The size of the finest copy.", unit="Mpx", tune=(0.03, 0.4), gt=0.001, le=20
+    )
     slack: float = landmark_slack()
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:

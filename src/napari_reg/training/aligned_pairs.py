@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_reg import io
-from napari_reg.errors import InputError, LandmarkError
+from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
-from napari_reg.io import tables
 from napari_reg.io.files import check_exists, reading
+from napari_reg.io.pair_list import ListedPair, read_pair_list
 from napari_reg.io.result_folder import REPORT, read_report
 from napari_reg.transforms import Affine, Transform, fit_transform
 
@@ -20,23 +20,20 @@ class AlignedPair:
     """Two image files, and what aligns them: a transform, else landmarks, else nothing."""
 
     source: str  # where the pair is listed, for messages
-    fixed: Path
-    moving: Path
-    transform: Path | None = None
-    landmarks: Path | None = None
+    files: ListedPair
 
     def load(self) -> tuple[Pair, Transform]:
-        pair = Pair(io.read_image(self.fixed), io.read_image(self.moving))
+        fixed_image, moving_image, landmarks = self.files.read()
+        pair, transform = Pair(fixed_image, moving_image), self.files.transform
         fixed, moving = pair.fixed.grid, pair.moving.grid
         if pair.ndim != 2:
             raise InputError(f"{self.source}: the network is for 2D images; leave out volumes.")
-        if self.transform:
-            if self.transform.is_dir():
-                self._check_result(self.transform, pair)
-            return pair, io.read_transform(self.transform, pair.fixed, pair.moving)
-        if self.landmarks:
-            pairs = io.read_landmarks(self.landmarks).on_grids(fixed, moving)
-            return pair, fit_transform("affine", pairs.having("fit", "check"))
+        if transform:
+            if transform.is_dir():
+                self._check_result(transform, pair)
+            return pair, io.read_transform(transform, pair.fixed, pair.moving)
+        if landmarks:
+            return pair, fit_transform("affine", landmarks.having("fit", "check"))
         if not pair.is_calibrated and fixed.shape != moving.shape:
             raise InputError(
                 f"{self.source}: the images differ in size, so they are not aligned; "
@@ -78,28 +75,14 @@ def _from_result(folder: Path, images: Path | None) -> AlignedPair:
                 f"The result '{folder}' came from '{file.name}', which is not in '{home}'; "
                 "give its folder with --images."
             )
-    return AlignedPair(f"The result '{folder}'", files[0], files[1], transform=folder)
+    return AlignedPair(
+        f"The result '{folder}'", ListedPair("", files[0], files[1], transform=folder)
+    )
 
 
 def _from_table(path: Path) -> list[AlignedPair]:
-    text = tables.read_text(path)
-    try:
-        table = tables.parse_table(path, text, ("fixed", "moving"))
-    except LandmarkError as error:  # whose advice speaks of coordinates
-        raise InputError(str(error).replace("the coordinates", "the pairs")) from None
-    if not table.lines:
-        raise InputError(f"'{path}' lists no pairs; add a row for each.")
-    pairs = []
-    for row, line in enumerate(table.lines):
-        cells = {name: column[row].strip() for name, column in table.columns.items()}
-        files = {
-            name: path.parent / cells[name]
-            for name in ("fixed", "moving", "transform", "landmarks")
-            if cells.get(name)
-        }
-        for side in ("fixed", "moving"):
-            if side not in files:
-                raise table.error(row, f"has no {side} image; add it, or remove the row")
-            check_exists(files[side], "an image")
-        pairs.append(AlignedPair(f"Line {line} of '{path}'", **files))
-    return pairs
+    listed = read_pair_list(path)
+    for pair in listed:
+        check_exists(pair.fixed, "an image")
+        check_exists(pair.moving, "an image")
+    return [AlignedPair(f"The pair '{pair.name}' of '{path}'", pair) for pair in listed]

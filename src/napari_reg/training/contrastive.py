@@ -6,12 +6,13 @@ must then be more alike across the pair than those of any two places.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from napari_reg.deferred import F, Tensor, torch
 from napari_reg.networks.features import split_output, steering
+from napari_reg.training.loop import mixed_precision
 
 # Two aligned inputs of the network, and last where both are valid: (7, rows, columns).
 Example = Tensor
@@ -23,26 +24,10 @@ _SAME_PLACE = 5.0  # pixels within which two places are not told apart
 _SHARPNESS = 16.0
 
 
-def train(
-    network: torch.nn.Module,
-    batches: Callable[[], Sequence[Example]],
-    steps: int,
-    rate: float,
-    rng: np.random.Generator,
-) -> Iterator[float]:
-    """Train `network` in place, and yield the loss after each step."""
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.02, fused=True)
-    for step in range(steps):
-        warm_up, cool_down = (step + 1) / min(100, steps / 10), 2 * (1 - step / steps)
-        optimiser.param_groups[0]["lr"] = rate * min(1, warm_up, cool_down)
-        logits = _logits(network.train(), batches(), rng)
-        both_ways = logits.log_softmax(dim=1) + logits.log_softmax(dim=2)
-        loss = -both_ways.diagonal(dim1=1, dim2=2).mean() / 2
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        yield float(loss.detach())
-    network.eval()
+def loss(network: torch.nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
+    logits = _logits(network, examples, rng)
+    both_ways = logits.log_softmax(dim=1) + logits.log_softmax(dim=2)
+    return -both_ways.diagonal(dim1=1, dim2=2).mean() / 2
 
 
 def matched_share(network: torch.nn.Module, examples: Sequence[Example]) -> float:
@@ -62,7 +47,7 @@ def _logits(
     like = next(network.parameters())
     crops, linears, places, seen_at = zip(*(_cropped(example, rng) for example in examples))
     batch = torch.cat(crops).to(like.device, memory_format=torch.channels_last)
-    with torch.autocast("cpu", torch.bfloat16, enabled=_has_bfloat16()):
+    with mixed_precision(network):
         output = network(batch)
     at = like.new_tensor(np.concatenate(seen_at))[:, None]
     features, confidence = split_output(F.grid_sample(output.float(), at, align_corners=False))
@@ -97,8 +82,3 @@ def _cropped(
     usable = (np.abs(seen_at).max(axis=(0, 2)) < 0.92) & (example[6].numpy()[row, column] > 0.5)
     kept = np.argsort(~usable, kind="stable")[:_PLACES]
     return crops, linears, places[kept], seen_at[:, kept]
-
-
-def _has_bfloat16() -> bool:
-    """Whether the CPU computes in bfloat16 itself, which halves the time; emulating it is slow."""
-    return torch.cpu._is_avx512_bf16_supported()

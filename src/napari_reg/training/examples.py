@@ -33,16 +33,15 @@ def simulated_example(simulator: Simulator) -> Example:
 class SimulatedStream:
     """Draws from the latest simulated pairs, since a new one costs more than a crop of it."""
 
-    def __init__(self, seed: int) -> None:
-        self._simulator, self._rng = Simulator(seed), np.random.default_rng(seed)
+    def __init__(self) -> None:
         self._latest: deque[Example] = deque(maxlen=400)
         self._drawn = 0
 
-    def draw(self) -> Example:
+    def draw(self, rng: np.random.Generator) -> Example:
         if self._drawn % 16 == 0 or len(self._latest) < 32:
-            self._latest.append(simulated_example(self._simulator))
+            self._latest.append(simulated_example(Simulator(int(rng.integers(2, 2**32)))))
         self._drawn += 1
-        return self._latest[self._rng.integers(len(self._latest))]
+        return self._latest[rng.integers(len(self._latest))]
 
 
 def own_examples(pairs: Sequence[AlignedPair]) -> tuple[list[Example], list[Example]]:

@@ -1,0 +1,116 @@
+"""A deformation from a trained network."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+
+from napari_reg.deferred import torch
+from napari_reg.geometry import Grid, Pair
+from napari_reg.geometry.pyramid import Preparation
+from napari_reg.networks import weights_file
+from napari_reg.networks.blueprints import DeformationBlueprint
+from napari_reg.networks.iterstop import IterStop, StopMeasure
+from napari_reg.networks.views import CONTRASTS, viewed
+from napari_reg.optimisation.scene import Scene
+from napari_reg.optimisation.warp import Warp
+from napari_reg.stages import optional
+from napari_reg.stages.base import Progress, Stage, ignore_padding, setting
+from napari_reg.transforms import Transform
+
+if TYPE_CHECKING:
+    from napari_reg.networks.deformation import Estimate
+
+# How far past the part that both images cover the network still looks, as a share of its width.
+_MARGIN = 0.12
+_MAX_PIXELS = {2: 1536**2, 3: 176**3}
+
+
+class Network(Stage):
+    """Shows the network both images upright in the fixed world, at the size that it learnt."""
+
+    title: ClassVar[str] = "Pretrained network"
+    method: Literal["network"] = "network"
+
+    weights: str = setting(
+        "brain",
+        "'brain', 'symmetric' or 'multimodal' for a shipped network, or a file from "
+        "'napari-reg train'.",
+    )
+    zoom: float = setting(
+        1.0, "How much larger than in training the images are shown.", ge=0.25, le=4
+    )
+    iterations: int = setting(
+        1, "The most runs of each level's estimator; IterStop may end sooner.", ge=1, le=50
+    )
+    stop_measure: StopMeasure = setting("ncc", "The similarity whose gain IterStop watches.")
+    threshold: float = setting(
+        0.0,
+        "The gain below which a level ends. 0 is the usual one: 0.005 for 'ncc', 0.001 for 'mae', "
+        "0.0001 for 'mse' and 0.1 for 'psnr'.",
+        ge=0,
+        le=10,
+    )
+    ignore_padding: bool = ignore_padding()
+    only_if_needed: bool = optional.only_if_needed()
+
+    def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
+        network = weights_file.cached(self.weights, DeformationBlueprint, pair.ndim, pair.device)
+        preparation = Preparation(CONTRASTS[network.blueprint.view], self.ignore_padding)
+        scene = Scene(pair, start, preparation)
+        scene.require_overlap()
+        steps = self._steps(scene, network)
+        return optional.if_needed(steps, pair, start) if self.only_if_needed else steps
+
+    def _steps(self, scene: Scene, network: torch.nn.Module) -> Iterator[Progress]:
+        blueprint: DeformationBlueprint = network.blueprint  # type: ignore[assignment]
+        lattice = _lattice(scene, blueprint.size * self.zoom, blueprint.multiple)
+        spacing = float(lattice.spacing[0])
+        fixed, moving = (
+            viewed(level.resampled(lattice), blueprint.view).values[None]
+            for level in (scene.fixed(spacing), scene.moving(spacing))
+        )
+        stop, runs = IterStop(self.iterations, self.stop_measure, self.threshold), Counter[int]()
+        total = len(blueprint.widths) * self.iterations + 1
+        for estimate in network.estimates(fixed, moving, stop):  # type: ignore[operator]
+            runs[estimate.level] += 1
+            step = estimate.level * self.iterations + runs[estimate.level]
+            note = f"level {estimate.level + 1}, run {runs[estimate.level]}"
+            transform = scene.corrected(_transform(estimate, lattice))
+            yield Progress(step, total, estimate.likeness, transform, note=note)
+        transform = scene.corrected(_transform(estimate, lattice, unfold=True))
+        figures = {"iterations": list(runs.values())}
+        yield Progress(total, total, estimate.likeness, transform, figures=figures)
+
+
+def _lattice(scene: Scene, size: float, multiple: int) -> Grid:
+    """Return an upright grid on which `size` pixels span what both images cover.
+
+    It is the same whichever image is the fixed one, as a symmetric network needs.
+    """
+    ndim, coarse = scene.grid.ndim, scene.spacing_for(64**2 if scene.grid.ndim == 2 else 40**3)
+    levels = scene.fixed(coarse), scene.moving(coarse)
+    corners = np.array([level.trimmed(0).grid.corners for level in levels])
+    lows, highs = corners.min(axis=1), corners.max(axis=1)
+    low, high = lows.max(axis=0), highs.min(axis=0)
+    if (high - low < 2 * coarse).any():  # the frames overlap, but not what is in them
+        low, high = lows.min(axis=0), highs.max(axis=0)
+    width = np.prod(high - low) ** (1 / ndim)
+    low = np.maximum(low - _MARGIN * width, lows.min(axis=0))
+    high = np.minimum(high + _MARGIN * width, highs.max(axis=0))
+    spacing = max(width / size, (np.prod(high - low) / _MAX_PIXELS[ndim]) ** (1 / ndim))
+    counts = np.maximum(np.ceil((high - low) / spacing / multiple), 2).astype(int) * multiple
+    return Grid.upright(counts[::-1], spacing, (low + high - (counts - 1) * spacing) / 2)
+
+
+def _transform(estimate: Estimate, lattice: Grid, unfold: bool = False) -> Transform:
+    def field(flow: torch.Tensor) -> Transform:
+        warp = Warp(lattice.resized(flow.shape[2:]), flow[0])
+        return (warp.unfolded() if unfold else warp).transform()
+
+    if estimate.fixed_flow is None:
+        return field(estimate.flow)
+    return field(estimate.flow) @ field(estimate.fixed_flow).inverse()

@@ -1,0 +1,198 @@
+"""The training loop that all networks share: schedule, precision, checkpoints and resuming."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_reg import io
+from napari_reg.deferred import Tensor, torch
+from napari_reg.errors import InputError
+from napari_reg.networks import weights_file
+from napari_reg.networks.weights_file import TRAINING, Blueprint
+from napari_reg.training import records
+from napari_reg.training.records import CurvePoint, Record
+
+CHECKPOINT_SECONDS = 60.0
+_VALIDATIONS = 12
+_ADAPTING = 0.3  # the share of the rate at which trained weights learn on
+
+
+class Task(ABC):
+    """Something to learn. All its randomness comes from `rng`, so that a run can be resumed."""
+
+    blueprint: Blueprint
+    data: str  # what it learns from, for the model card
+    score_name: str  # what `validate` measures, and on what
+    rate: float = 3e-3
+
+    def __init__(self) -> None:
+        self.memory: dict[str, Tensor] = {}  # what it works out on the way; checkpoints keep it
+
+    @abstractmethod
+    def loss(self, network: Any, done: float, rng: np.random.Generator) -> Tensor:
+        """Return the loss on a new batch, when the share `done` of the run is over."""
+
+    @abstractmethod
+    def validate(self, network: Any) -> float:
+        """Return the score on examples that `loss` never draws."""
+
+
+class TrainingProgress(NamedTuple):
+    step: int
+    score: float | None = None  # where the network was validated
+
+
+def mixed_precision(network: torch.nn.Module) -> torch.autocast:
+    """Return a context that runs `network` in 16 bits while it trains, where that is faster."""
+    device = next(network.parameters()).device.type
+    dtype = _short_type(device)
+    return torch.autocast(device, dtype, enabled=network.training and dtype is not None)
+
+
+def checkpoint_path(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.checkpoint{out.suffix}")
+
+
+def check_destination(out: Path) -> None:
+    """Raise now the InputError that saving would raise after all the work."""
+    io.check_writable(out)
+    is_named = out.suffix.lower() == ".safetensors"
+    is_resumed = is_named and checkpoint_path(out).exists()
+    for path in (out, *records.paths(out)) if is_named and not is_resumed else (out,):
+        if os.path.lexists(path):
+            raise InputError(f"'{path}' exists already; choose another name for the new weights.")
+    if not is_named:
+        raise InputError(f"'{out}' is no name for weights; end it with .safetensors.")
+
+
+def train(
+    task: Task,
+    out: Path,
+    steps: int,
+    *,
+    start: str | Path | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    command: str = "",
+) -> Iterator[TrainingProgress]:
+    """Train a new network, or the weights `start`, and save it as `out` with its card and curve.
+
+    Until the end a checkpoint lies beside `out`, and the same call carries on from it.
+    """
+    check_destination(out)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = task.blueprint.build()
+    if start:
+        ndim = getattr(task.blueprint, "ndim", 2)
+        network = weights_file.load(start, type(task.blueprint), ndim)
+    rate = task.rate * (_ADAPTING if start else 1)
+    optimiser = torch.optim.AdamW(
+        network.to(device).parameters(), rate, (0.9, 0.98), weight_decay=0.02, fused=True
+    )
+    kind = torch.device(device).type
+    scaler = torch.GradScaler(kind, enabled=_short_type(kind) == torch.float16)
+    record = Record(
+        command=command,
+        data=task.data,
+        score_name=task.score_name,
+        start=Path(start or "").name,
+        steps=steps,
+        seed=seed,
+    )
+    if checkpoint_path(out).exists():
+        record = _resume(checkpoint_path(out), record, task, network, optimiser)
+    else:
+        record.curve.append(CurvePoint(0, None, _validated(task, network)))
+    yield TrainingProgress(record.step, record.curve[-1].score)
+
+    losses, saved_at = [], time.monotonic()
+    for step in range(record.step + 1, steps + 1):
+        warm_up, cool_down = step / min(100, steps / 10), 1.6 * (1 - (step - 1) / steps)
+        optimiser.param_groups[0]["lr"] = rate * min(1, warm_up, cool_down)
+        loss = task.loss(network.train(), (step - 1) / steps, np.random.default_rng([seed, step]))
+        optimiser.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimiser)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        scaler.step(optimiser)
+        scaler.update()
+        losses.append(loss.detach())
+        record.step, score = step, None
+        if step * _VALIDATIONS % steps < _VALIDATIONS:
+            mean, score = float(torch.stack(losses).mean()), _validated(task, network)
+            if not np.isfinite(mean):
+                raise InputError("Training diverged; check the images, or try another seed.")
+            record.curve.append(CurvePoint(step, mean, score))
+            losses = []
+        if step == steps:
+            _finish(out, record, task, network)
+        elif time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            _checkpoint(out, record, task, network, optimiser)
+            saved_at = time.monotonic()
+        yield TrainingProgress(step, score)
+
+
+def _short_type(device: str) -> torch.dtype | None:
+    """Emulated bfloat16 is slow, so it is used only where the processor has it."""
+    if device == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+    return torch.bfloat16 if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
+
+
+def _validated(task: Task, network: torch.nn.Module) -> float:
+    with torch.no_grad():
+        return task.validate(network.eval())
+
+
+def _checkpoint(
+    out: Path, record: Record, task: Task, network: torch.nn.Module, optimiser: Any
+) -> None:
+    state = {f"{TRAINING}task.{name}": values for name, values in task.memory.items()}
+    for index, moments in optimiser.state_dict()["state"].items():
+        state |= {f"{TRAINING}{index}.{name}": values for name, values in moments.items()}
+    tensors = network.state_dict() | state
+    with io.atomic(checkpoint_path(out)) as draft:
+        draft.write_bytes(
+            weights_file.to_bytes(tensors, task.blueprint, record=record.model_dump_json())
+        )
+    records.write_curve(record, out)
+
+
+def _resume(
+    path: Path, asked: Record, task: Task, network: torch.nn.Module, optimiser: Any
+) -> Record:
+    tensors, header = weights_file.read(path, type(task.blueprint))
+    record = Record.model_validate(asked.model_dump() | json.loads(header.get("record", "{}")))
+    same_network = header.get("blueprint") == task.blueprint.model_dump_json()
+    if not (record.step and same_network and record.plan == asked.plan):
+        raise InputError(
+            f"'{path}' is from a run with other data or settings; "
+            "repeat that run's command to finish it, or choose another name for the new weights."
+        )
+    state: dict[Any, dict[str, Tensor]] = {}
+    for name in [name for name in tensors if name.startswith(TRAINING)]:
+        owner, key = name.removeprefix(TRAINING).split(".", 1)
+        (task.memory if owner == "task" else state.setdefault(int(owner), {}))[key] = tensors.pop(
+            name
+        )
+    network.load_state_dict(tensors)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    return record
+
+
+def _finish(out: Path, record: Record, task: Task, network: torch.nn.Module) -> None:
+    card = records.model_card(record, out.name, task.blueprint, network)
+    records.write_curve(record, out)
+    records.write_card(card, out)
+    with io.atomic(out) as draft:
+        draft.write_bytes(weights_file.to_bytes(network.state_dict(), task.blueprint, card=card))
+    checkpoint_path(out).unlink(missing_ok=True)

@@ -1,0 +1,194 @@
+"""Small networks learn small problems, and what they learn is usable as a stage."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from scipy import ndimage
+from typer.testing import CliRunner
+
+import napari_reg as nr
+from napari_reg.cli import app
+from napari_reg.stages import Network, Pose
+from napari_reg.training import loop
+from napari_reg.training.deformation import deformation_task
+from napari_reg.training.pose import PoseTask
+
+SMALL = {"size": 32, "stride": 1, "widths": (8, 8)}
+
+
+def phantom(seed, ndim=2, side=40):
+    """A disc with a bright and a dark spot inside, whose places and sizes vary. And its labels."""
+    random, index = np.random.default_rng(seed), np.indices([side] * ndim).T / side
+    labels = np.zeros([side] * ndim, np.uint8)
+    for label, (centre, radius) in enumerate([(0.5, 0.38), (0.36, 0.12), (0.62, 0.09)], start=1):
+        offsets = index - centre - random.uniform(-0.04, 0.04, ndim)
+        labels[np.linalg.norm(offsets, axis=-1) < radius * random.uniform(0.9, 1.1)] = label
+    values = ndimage.gaussian_filter(np.float32([0, 0.5, 1, 0.15])[labels], 0.7)
+    return nr.Image(values), nr.Image(labels, is_label=True)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("plain", "labelled", "volumes"):
+        Path(name).mkdir()
+    for seed in range(12):
+        image, labels = phantom(seed)
+        nr.write_image(image, f"plain/{seed}.tif")
+        nr.write_image(image, f"labelled/S{seed}.TIF")
+        nr.write_image(labels, f"labelled/s{seed}_Seg.tif")
+    for seed in range(4):
+        nr.write_image(phantom(seed, 3, 24)[1], f"volumes/{seed}.nii.gz")
+
+
+def scores_of(task, steps, out="net.safetensors", **options):
+    run = loop.train(task, Path(out), steps, **options)
+    return [progress.score for progress in run if progress.score is not None]
+
+
+def train(line):
+    return CliRunner().invoke(app, ["train", *line.split()], catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"architecture": "voxelmorph"},
+        {"architecture": "rp-net"},
+        {"architecture": "dual-prnet"},
+        {"architecture": "symmetric"},
+        {"architecture": "dual-prnet", "steerable": True},
+    ],
+    ids=str,
+)
+def test_each_architecture_learns_to_align_subjects_that_it_never_saw(shape):
+    task = deformation_task(Path("labelled"), smoothness=0.3, **SMALL, **shape)
+    task.rate, task.tests = 0.01, task.tests[:8]
+    scores = scores_of(task, 72)
+    assert scores[-1] > scores[0] + 0.04
+    before, after = [], []
+    for seed in (100, 102, 104):
+        (fixed, _), (moving, _) = phantom(seed), phantom(seed + 1)
+        result = nr.register(fixed, moving, [Network(weights="net.safetensors")])
+        before.append(np.square(moving.data - fixed.data).mean())
+        after.append(np.square(result.warp(moving).data - fixed.data).mean())
+    assert np.mean(after) < 0.7 * np.mean(before)
+
+
+def test_images_alone_are_enough():
+    task = deformation_task(Path("plain"), **SMALL)
+    task.rate, task.tests = 0.01, task.tests[:8]
+    scores = scores_of(task, 48)
+    assert task.score_name.startswith("Likeness")
+    assert scores[-1] > scores[0] + 0.03
+
+
+def test_a_3d_network_learns_from_label_maps_alone():
+    task = deformation_task(Path("volumes"), synthetic="same", **SMALL | {"size": 16})
+    task.rate = 0.005
+    scores = scores_of(task, 72)
+    assert scores[-1] > scores[0] + 0.03
+
+
+@pytest.mark.parametrize("kind", ["any", "ultrasound"])
+def test_other_simulated_contrasts_train(kind):
+    task = deformation_task(Path("volumes"), synthetic=kind, size=16, widths=(8, 8))
+    first, second = (crop.values.flatten() for crop in task.tests[0][:2])
+    assert abs(torch.corrcoef(torch.stack([first, second]))[0, 1]) < 0.95
+    assert np.isfinite(scores_of(task, 2)).all()
+
+
+def test_the_pose_network_learns_any_angle():
+    scores = scores_of(PoseTask(Path("plain"), occlusion=0), 200)
+    assert scores[-1] < 15 < scores[0]
+    fixed = phantom(100)[0]
+    moving = nr.Image(np.rot90(fixed.data).copy())
+    result = nr.register(fixed, moving, [Pose(weights="net.safetensors")])
+    assert np.linalg.norm(result.transform([29.0, 19.5]) - [19.5, 10]) < 2.5
+
+
+@pytest.mark.parametrize("kind", ["deformable", "pose"])
+def test_a_resumed_run_ends_with_the_very_weights_of_an_unbroken_one(kind, monkeypatch):
+    def task():
+        if kind == "pose":
+            return PoseTask(Path("plain"))
+        made = deformation_task(Path("labelled"), **SMALL)
+        made.tests = made.tests[:1]
+        return made
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+    scores_of(task(), 6, "whole.safetensors")
+    for progress in loop.train(task(), Path("broken.safetensors"), 6):
+        if progress.step == 4:
+            break
+    assert not Path("broken.safetensors").exists()
+    with pytest.raises(nr.InputError, match="other data or settings"):
+        scores_of(task(), 6, "broken.safetensors", seed=1)
+    assert len(scores_of(task(), 6, "broken.safetensors")) == 3
+    whole, broken = (load_file(f"{name}.safetensors") for name in ("whole", "broken"))
+    assert all(torch.equal(whole[name], broken[name]) for name in whole)
+    scores_of(task(), 6, "other.safetensors", seed=1)
+    assert not any(torch.equal(whole[k], v) for k, v in load_file("other.safetensors").items())
+
+
+def test_one_command_adapts_the_shipped_network_to_a_pair_list():
+    rows = [f"plain/{n}.tif;plain/{n + 1}.tif" for n in range(5)]
+    Path("pairs.csv").write_text("\n".join(["Our pairs", "Fixed;Moving", *rows]))
+    done = train("pairs.csv --start brain --size 32 --out ours.safetensors --steps 2")
+    assert done.exit_code == 0
+    assert sorted(path.name for path in Path().glob("ours*")) == [
+        *("ours.curve.svg", "ours.md", "ours.safetensors")
+    ]
+    assert "1 pairs held out" in Path("ours.md").read_text()
+    line = "register plain/0.tif plain/1.tif -o out --preset brain-network"
+    done = CliRunner().invoke(app, [*line.split(), "--set", "network.weights=ours.safetensors"])
+    assert done.exit_code == 0
+    assert nr.load_result("out").recipe[0].weights == "ours.safetensors"
+
+
+def test_cancelling_says_how_to_carry_on(monkeypatch):
+    def interrupted(task, network, done, rng):
+        if done:
+            raise KeyboardInterrupt
+        return sum(values.sum() for values in network.parameters())
+
+    monkeypatch.setattr(PoseTask, "loss", interrupted)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+    done = train("pose plain --out new.safetensors")
+    assert (done.exit_code, "same command" in done.stderr) == (130, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("nowhere", "nowhere"),
+        ("plain --synthetic same", "no label map"),
+        ("--synthetic same", "label maps"),
+        ("volumes --view features", "plain 2D"),
+        ("plain --stride 3", "stride"),
+        ("plain --start brain --architecture voxelmorph", "another architecture"),
+        ("plain --start pose", "other weights"),
+        ("strays", "no image of the same name"),
+        ("mixed", "3D, unlike"),
+    ],
+)
+def test_bad_input_gets_one_sentence(line, message):
+    for name in ("strays", "mixed"):
+        Path(name).mkdir()
+        nr.write_image(phantom(0)[0], f"{name}/a.tif")
+    nr.write_image(phantom(0)[1], "strays/b-labels.tif")
+    nr.write_image(phantom(0, 3, 16)[0], "mixed/b.nii")
+    done = train(f"{line} --out ours.safetensors")
+    assert done.exit_code == 2
+    assert message in done.stderr
+    assert not list(Path().glob("ours*"))
+
+
+def test_no_file_is_overwritten():
+    Path("ours.md").write_text("notes")
+    assert "exists already" in train("plain --out ours.safetensors").stderr
+    assert ".safetensors" in train("plain --out ours.pt").stderr
+    assert Path("ours.md").read_text() == "notes"
