@@ -7,13 +7,20 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `--help` and napari's plugin discovery stay instant.
 _PUBLIC = {
+    "batch": "Batch export_curvealign export_series register_batch register_series",
     "errors": "InputError LandmarkError RegistrationError",
+    "evaluation": "evaluate evaluate_learn2reg evaluate_pairs rank save_report write_submission",
     "geometry": "Grid Image Landmarks Pair",
     "io": "read_image read_landmarks read_points read_transform "
-    "write_image write_landmarks write_transform",
+    "write_image write_landmarks write_points write_transform",
+    "io.meshes": "read_shape write_shape",
+    "io.pair_list": "ListedPair",
+    "pointsets.shape": "Shape",
     "presets": "PRESETS",
+    "recipes": "read_recipe",
     "registration": "register register_steps",
     "result": "Result load_result",
+    "shapes": "register_points register_points_steps warp_shape",
     "stages": "Progress Stage",
     "synthesis": "synthesise",
     "transforms": "Affine Chain DisplacementField ThinPlateSpline Transform VelocityField resample",

@@ -19,7 +19,7 @@ contributions:
       display_name: Register
   readers:
     - command: napari-reg.read
-      accepts_directories: false
+      accepts_directories: true
       filename_patterns:
         - "*.tif"
         - "*.tiff"
@@ -27,6 +27,9 @@ contributions:
         - "*.ome.tiff"
         - "*.btf"
         - "*.svs"
+        - "*.ndpi"
+        - "*.ome.zarr"
+        - "*.zarr"
         - "*.png"
         - "*.jpg"
         - "*.jpeg"
@@ -36,6 +39,10 @@ contributions:
         - "*.nhdr"
         - "*.mha"
         - "*.mhd"
+        - "*.mnc"
+        - "*.mgz"
+        - "*.mgh"
+        - "*.dcm"
   sample_data:
     - key: shg-bf
       display_name: SHG and bright-field (simulated)

@@ -2,18 +2,17 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from napari_reg import __version__
-from napari_reg.cli import train
+from napari_reg.cli import batch, evaluate, train
 from napari_reg.cli.terminal import explained, say
-from napari_reg.errors import InputError
+from napari_reg.errors import InputError, LandmarkError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.add_typer(train.app, name="train")
 
 _GUIDES, _METHOD, _SERIES = "Landmarks, masks and start", "Method", "Time series"
 
@@ -72,7 +71,18 @@ def register(
     ] = "auto",
     landmarks: Annotated[
         Path | None,
-        Option(help="A CSV of point pairs, to measure or to steer.", rich_help_panel=_GUIDES),
+        Option(help="A file of point pairs, to measure or to steer.", rich_help_panel=_GUIDES),
+    ] = None,
+    moving_landmarks: Annotated[
+        Path | None,
+        Option(
+            help="The points of moving, if --landmarks has those of fixed alone.",
+            rich_help_panel=_GUIDES,
+        ),
+    ] = None,
+    landmarks_format: Annotated[
+        str | None,
+        Option(help="How to read the landmarks, if a message asks.", rich_help_panel=_GUIDES),
     ] = None,
     fixed_mask: Annotated[
         Path | None, Option(help="Non-zero where fixed counts.", rich_help_panel=_GUIDES)
@@ -82,7 +92,11 @@ def register(
     ] = None,
     initial: Annotated[
         Path | None,
-        Option(help="A transform.npz or result folder to start from.", rich_help_panel=_GUIDES),
+        Option(help="A result, or any tool's transform, to start from.", rich_help_panel=_GUIDES),
+    ] = None,
+    initial_format: Annotated[
+        str | None,
+        Option(help="How to read that transform, if a message asks.", rich_help_panel=_GUIDES),
     ] = None,
     fixed_time: Annotated[
         int, Option(help="The time point of fixed, from 0.", rich_help_panel=_SERIES)
@@ -102,7 +116,7 @@ def register(
         images = io.read_image(fixed, time=fixed_time), io.read_image(moving, time=moving_time)
         name, stages = recipes.chosen(preset, recipe, changes or [], *images)
         masks = [mask and io.read_image(mask, is_label=True) for mask in (fixed_mask, moving_mask)]
-        guides = (recipe, landmarks, fixed_mask, moving_mask, *(contrasts or []))
+        guides = (recipe, landmarks, moving_landmarks, fixed_mask, moving_mask, *(contrasts or []))
         job.run(
             *images,
             out,
@@ -110,11 +124,31 @@ def register(
             stages,
             inputs=[file for file in (*guides, initial and io.transform_file(initial)) if file],
             contrasts=[io.read_image(path) for path in contrasts or []],
-            landmarks=landmarks and job.read_pairs(landmarks),
+            landmarks=_read_pairs(landmarks, moving_landmarks, images, landmarks_format),
             masks=masks,
-            initial=initial and io.read_transform(initial, *images),
+            initial=initial and io.read_transform(initial, *images, initial_format),
             device=device,
         )
+
+
+def _read_pairs(
+    path: Path | None, moving_path: Path | None, images: tuple[Any, Any], format: str | None
+) -> Any:
+    from napari_reg import io
+
+    if not path:
+        if moving_path:
+            raise InputError("The fixed image has no landmarks; give their file as --landmarks.")
+        return None
+    pairs = io.read_landmarks(path, moving_path, fixed=images[0], moving=images[1], format=format)
+    if not pairs.complete.any():
+        raise LandmarkError(f"'{path}' has no complete pair; add some, or leave out --landmarks.")
+    return pairs
+
+
+for command in (batch.batch, batch.series, batch.review, evaluate.evaluate):
+    app.command()(command)
+app.add_typer(train.app, name="train")
 
 
 @app.command()
