@@ -10,28 +10,37 @@ from typing import Any
 
 import numpy as np
 
-from napari_reg.deferred import torch
-from napari_reg.geometry import Grid, matrices
+from napari_reg.geometry import Grid
 from napari_reg.geometry.image import to_numpy
 from napari_reg.io import spaces
 from napari_reg.io.files import atomic
 from napari_reg.io.images.itk import itk_writing
-from napari_reg.transforms import Affine, DisplacementField, Transform, VelocityField
+from napari_reg.transforms import Affine, DisplacementField, SplineField, Transform, VelocityField
+from napari_reg.transforms.approximation import approximated
 
 MAX_NODES = 2_000_000
+_TOLERANCE = 0.005  # pixels
 
 
-def write_itk_transform(transform: Transform, fixed: Grid, moving: Grid, path: str | Path) -> Path:
+def write_itk_transform(
+    transform: Transform,
+    fixed: Grid,
+    moving: Grid,
+    path: str | Path,
+    *,
+    max_nodes: int | None = None,
+) -> Path:
     """Write a file for `SimpleITK.ReadTransform` that equals `transform` all over `fixed`.
 
-    Affines and fields are exact. Anything else is sampled, on about `MAX_NODES` nodes at most.
+    Affines and fields are exact. Anything else is sampled, on about `MAX_NODES` nodes at most,
+    or else as finely as a hundredth of a pixel takes and `max_nodes` allows.
     """
     import SimpleITK as sitk
 
     fixed, moving = in_one_dimension(fixed, moving)
-    parts = _exact_parts(transform, fixed) or _sampled_parts(transform, fixed)
+    parts = _exact_parts(transform, fixed) or _sampled_parts(transform, fixed, moving, max_nodes)
     # From ITK's fixed space to the world that the next part takes; affines gather here.
-    to_world = np.linalg.inv(_to_itk(fixed))
+    to_world = np.linalg.inv(to_itk(fixed))
     ndim = len(to_world) - 1
     fields = []
     for part in parts:
@@ -39,7 +48,7 @@ def write_itk_transform(transform: Transform, fixed: Grid, moving: Grid, path: s
             to_world = spaces.lifted(part.matrix, ndim) @ to_world
         else:
             fields.append(_itk_field(*part, np.linalg.inv(to_world)))
-    matrix = _to_itk(moving) @ to_world
+    matrix = to_itk(moving) @ to_world
     affine = sitk.AffineTransform(matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist())
     whole = sitk.CompositeTransform([affine, *reversed(fields)]) if fields else affine
     with atomic(path) as draft, itk_writing():
@@ -72,37 +81,34 @@ def _exact_parts(transform: Transform, fixed: Grid) -> Sequence[_Part] | None:
             reached = part(reached)
             continue
         field = part.displacement if isinstance(part, VelocityField) else part
-        if not isinstance(field, DisplacementField):
+        if not isinstance(field, DisplacementField) or isinstance(field, SplineField):
             return None
         grid, vectors = field.grid, to_numpy(field.vectors)
         index = grid.world_to_index(reached)
         before = np.ceil(-index.min(axis=0)).clip(min=0).astype(int)
         after = np.ceil(index.max(axis=0) + 1 - grid.shape).clip(min=0).astype(int)
+        if field.is_bounded:  # it ends just as ITK's do
+            before, after = 0 * before, 0 * after
         covering = grid.sublattice((before + grid.shape + after).tolist(), -before)
         if covering.size > max(MAX_NODES, 2 * grid.size):
             return None
         parts.append((covering, np.pad(vectors, [(0, 0), *zip(before, after)], mode="edge")))
         longest = math.sqrt(grid.ndim) * max(vectors.max(), -vectors.min())
-        reached = covering.padded(np.ceil(longest / grid.spacing).astype(int)).corners
+        hull = covering.padded(np.ceil(longest / grid.spacing).astype(int)).corners
+        reached = np.vstack([hull, reached])
     return parts
 
 
-def _sampled_parts(transform: Transform, fixed: Grid) -> Sequence[_Part]:
-    """Return a field over `fixed` and then the nearest affine, which stays valid beyond it."""
-    spacing = max(min(transform.detail, fixed.extent.max()) / 4, fixed.spacing_for(MAX_NODES))
-    grid = fixed.coarsened(spacing).padded(1)
-    plane = np.column_stack([fixed.corners, np.ones(len(fixed.corners))])
-    fitted = np.linalg.lstsq(plane, transform(fixed.corners))[0].T
-    is_usable = np.linalg.cond(fitted[:, :-1]) < 1e3
-    linear = fitted[:, :-1] if is_usable else np.eye(fixed.ndim)
-    affine = Affine(matrices.homogeneous(linear, fitted[:, -1]))
-    like = torch.empty(0, dtype=torch.float64)
-    rest = affine.inverse() @ transform
-    vectors = rest.map_grid(grid, like) - Affine.identity(grid.ndim).map_grid(grid, like)
-    return [(grid, vectors.numpy()), affine]
+def _sampled_parts(
+    transform: Transform, fixed: Grid, moving: Grid, max_nodes: int | None
+) -> Sequence[_Part]:
+    tolerance = _TOLERANCE * moving.spacing.min() if max_nodes else np.inf
+    affine, field = approximated(transform, fixed, max_nodes or MAX_NODES, tolerance)
+    return [(field.grid, to_numpy(field.vectors)), affine]
 
 
-def _to_itk(grid: Grid) -> np.ndarray:
+def to_itk(grid: Grid) -> np.ndarray:
+    """Return the matrix from a grid's world to the space of an ITK transform."""
     if grid.placement is None:
         return spaces.world_to_itk(grid)
     # Slices of any thickness map onto each other millimetre for millimetre.
@@ -111,15 +117,15 @@ def _to_itk(grid: Grid) -> np.ndarray:
     return spaces.world_to_itk(replace(grid, placement=placement))
 
 
-def _itk_field(grid: Grid, vectors: np.ndarray, to_itk: np.ndarray) -> Any:
+def _itk_field(grid: Grid, vectors: np.ndarray, into: np.ndarray) -> Any:
     import SimpleITK as sitk
 
-    ndim = len(to_itk) - 1
+    ndim = len(into) - 1
     affine = spaces.lifted(grid.affine, ndim)
     if ndim > grid.ndim:  # one thick slice, so that points a little off the plane move too
         affine[2, 2] = grid.extent.max()
-    itk_grid = Grid((*grid.shape, 1)[:ndim], to_itk @ affine)
+    itk_grid = Grid((*grid.shape, 1)[:ndim], into @ affine)
     # Turned in the order that ITK stores, which saves a copy.
-    stored = vectors.T.reshape(-1, grid.ndim) @ to_itk[:-1, : grid.ndim].T
+    stored = vectors.T.reshape(-1, grid.ndim) @ into[:-1, : grid.ndim].T
     pixels = spaces.reverse_space(stored.reshape(*itk_grid.shape[::-1], ndim))
     return sitk.DisplacementFieldTransform(spaces.to_simpleitk(pixels, itk_grid))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from napari_reg.errors import InputError
-from napari_reg.geometry import Grid, Image
+from napari_reg.geometry import Grid, Unit
 from napari_reg.geometry.image import to_numpy
 from napari_reg.io.files import atomic, check_size, check_version, reading
 from napari_reg.transforms import (
@@ -19,6 +19,7 @@ from napari_reg.transforms import (
     Chain,
     DisplacementField,
     Inverse,
+    SplineField,
     ThinPlateSpline,
     Transform,
     VelocityField,
@@ -26,7 +27,8 @@ from napari_reg.transforms import (
 
 FILE_NAME = "transform.npz"
 _FORMAT, _VERSION = "napari-reg transform", 1
-_FIELDS = {"displacement": DisplacementField, "velocity": VelocityField}
+_FIELDS = {"spline": SplineField, "displacement": DisplacementField, "velocity": VelocityField}
+_OPTIONS = ("is_bounded", "kernel")
 
 
 def write_transform(transform: Transform, path: str | Path) -> Path:
@@ -39,24 +41,8 @@ def write_transform(transform: Transform, path: str | Path) -> Path:
     return Path(path)
 
 
-def read_transform(
-    path: str | Path,
-    fixed: Image | None = None,
-    moving: Image | None = None,
-    format: str | None = None,
-) -> Transform:
-    """Read a map from fixed world to moving world, from our own file or a result folder.
-
-    If `fixed` or `moving` is given, the transform must suit it. The only `format` is "napari-reg".
-    """
-    path = transform_file(path)
-    if format not in (None, "napari-reg"):
-        raise InputError(f"The transform format {format!r} is unknown; use 'napari-reg'.")
-    if path.suffix.lower() in (".h5", ".tfm", ".mat", ".txt"):
-        raise InputError(
-            f"'{path.name}' is in another tool's format, which cannot be read; "
-            f"choose the {FILE_NAME} of a result."
-        )
+def read_transform(path: Path, fixed: Grid | None = None, moving: Grid | None = None) -> Transform:
+    """Read what `write_transform` wrote. It must suit any grid that is given."""
     with reading(path, "a napari-reg transform"):
         with zipfile.ZipFile(path) as archive:
             check_size(path, [sum(member.file_size for member in archive.infolist())])
@@ -64,13 +50,17 @@ def read_transform(
             header = json.loads(arrays["header"].tobytes())
             check_version(path, header, _FORMAT, _VERSION)
             transform = transform_from_json(header["transform"], arrays)
-    for image, unit in ((fixed, transform.fixed_unit), (moving, transform.moving_unit)):
-        if image and (image.ndim != transform.ndim or unit not in (None, image.grid.unit)):
-            raise InputError(
-                f"'{path}' is {transform.ndim}D in {unit or 'any unit'} but its image "
-                f"{image.ndim}D in {image.grid.unit}; choose a transform made for this pair."
-            )
+    for unit, grid in ((transform.fixed_unit, fixed), (transform.moving_unit, moving)):
+        check_suits(f"'{path}'", transform, unit, grid)
     return transform
+
+
+def check_suits(name: str, transform: Transform, unit: Unit | None, grid: Grid | None) -> None:
+    if grid and (grid.ndim != transform.ndim or unit not in (None, grid.unit)):
+        raise InputError(
+            f"{name} is {transform.ndim}D in {unit or 'any unit'} but its image "
+            f"{grid.ndim}D in {grid.unit}; choose a transform made for this pair."
+        )
 
 
 def transform_file(path: str | Path) -> Path:
@@ -86,12 +76,13 @@ def transform_to_json(transform: Transform, arrays: dict[str, Any]) -> dict[str,
             own = {"kind": "affine", "matrix": matrix.tolist()}
         case ThinPlateSpline(fixed=fixed, moving=moving, smoothing=smoothing):
             own = {"kind": "thin-plate", "fixed": fixed.tolist(), "moving": moving.tolist()}
-            own["smoothing"] = float(smoothing)
+            own |= {"smoothing": float(smoothing), "flat_kernel": transform.flat_kernel}
         case DisplacementField() | VelocityField():
             kind = next(name for name, field in _FIELDS.items() if isinstance(transform, field))
             name = f"vectors_{len(arrays)}"
             arrays[name] = to_numpy(transform.vectors)
             own = {"kind": kind, "grid": grid_to_json(transform.grid), "vectors": name}
+            own |= {key: getattr(transform, key) for key in _OPTIONS if hasattr(transform, key)}
         case Chain(links=links):
             own = {"kind": "chain", "links": [transform_to_json(link, arrays) for link in links]}
         case Inverse(forward=forward):
@@ -110,13 +101,16 @@ def transform_from_json(stored: Mapping[str, Any], arrays: Mapping[str, Any]) ->
         case "affine":
             transform = Affine(stored["matrix"])
         case "thin-plate":
-            transform = ThinPlateSpline(stored["fixed"], stored["moving"], stored["smoothing"])
+            points, is_flat = (stored["fixed"], stored["moving"]), stored.get("flat_kernel", False)
+            transform = ThinPlateSpline(*points, stored["smoothing"], is_flat)
         case "chain":
             transform = Chain(tuple(transform_from_json(link, arrays) for link in stored["links"]))
         case "inverse":
             transform = Inverse(transform_from_json(stored["forward"], arrays))
         case kind:
-            transform = _FIELDS[kind](grid_from_json(stored["grid"]), arrays[stored["vectors"]])
+            options = {key: stored[key] for key in _OPTIONS if key in stored}
+            grid = grid_from_json(stored["grid"])
+            transform = _FIELDS[kind](grid, arrays[stored["vectors"]], **options)
     return transform.with_units(stored["fixed_unit"], stored["moving_unit"])
 
 

@@ -7,6 +7,7 @@ from napari_reg.transforms.field import DisplacementField, VelocityField
 from napari_reg.transforms.fitting import LinearModel, Model, fit_transform
 from napari_reg.transforms.resampling import resample
 from napari_reg.transforms.spline import ThinPlateSpline
+from napari_reg.transforms.spline_field import SplineField
 
 __all__ = [
     "Affine",
@@ -15,6 +16,7 @@ __all__ = [
     "Inverse",
     "LinearModel",
     "Model",
+    "SplineField",
     "ThinPlateSpline",
     "Transform",
     "VelocityField",

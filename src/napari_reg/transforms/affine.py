@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -77,6 +77,13 @@ class Affine(Transform):
 
     def map_grid(self, grid: Grid, like: Tensor) -> Tensor:
         return sampling.lattice(self.matrix @ grid.affine, grid.shape, like)
+
+    def _map_planes(self, world: Tensor) -> Tensor:
+        rows = world.new_tensor(self.matrix[:-1])
+        return rows[:, -1:].addmm(rows[:, :-1], world.flatten(1)).view(world.shape)
+
+    def _moved_grid(self, grid: Grid) -> Grid:
+        return replace(grid, affine=self.matrix @ grid.affine)
 
     def _map(self, points: Tensor) -> Tensor:
         return self(points)

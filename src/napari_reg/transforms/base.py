@@ -76,8 +76,15 @@ class Transform(ABC):
 
     def map_grid(self, grid: Grid, like: Tensor) -> Tensor:
         """Map every pixel of `grid`, as (ndim, *shape) with the type and device of `like`."""
-        world = sampling.lattice(grid.affine, grid.shape, like)
+        return self._map_planes(sampling.lattice(grid.affine, grid.shape, like))
+
+    def _map_planes(self, world: Tensor) -> Tensor:
+        """Map points of shape (ndim, ...)."""
         return self(world.movedim(0, -1)).movedim(-1, 0)
+
+    def _moved_grid(self, grid: Grid) -> Grid | None:
+        """Return where the pixels of `grid` land, if that is a grid again."""
+        return None
 
     def _merged(self, first: Transform) -> tuple[Transform, ...]:
         return (self, first)
@@ -132,6 +139,15 @@ class Chain(Transform):
         links = tuple(link.inverse() for link in reversed(self.links))
         return Chain(links).with_units(self.moving_unit, self.fixed_unit)
 
+    def map_grid(self, grid: Grid, like: Tensor) -> Tensor:
+        first, *rest = reversed(self.links)
+        while rest and (moved := first._moved_grid(grid)):
+            grid, first = moved, rest.pop(0)
+        mapped = first.map_grid(grid, like)
+        for link in rest:
+            mapped = link._map_planes(mapped)
+        return mapped
+
     def _map(self, points: Tensor) -> Tensor:
         for link in reversed(self.links):
             points = link._map(points)
@@ -168,6 +184,12 @@ class Inverse(Transform):
         return torch.linalg.inv_ex(self.forward._jacobian(self._map(points))).inverse
 
     def _map(self, points: Tensor) -> Tensor:
+        if not len(points):
+            return points
+        chunks = points.split(2**17) if points.is_cpu else (points,)  # to stay in cache
+        return torch.cat([self._solved(chunk) for chunk in chunks])
+
+    def _solved(self, points: Tensor) -> Tensor:
         """Damped Newton iteration, on the points that have not arrived yet."""
         guess = self.forward._guess_inverse(points).contiguous()
         miss = points - self.forward._map(guess)

@@ -20,11 +20,13 @@ class ThinPlateSpline(Transform):
     """The least-bending map that takes each `fixed` point to its `moving` point.
 
     With `smoothing` above 0 it only passes near them; about 1 is already close to an affine.
+    With `flat_kernel` a volume bends by the kernel of the plane, as it does in BigWarp.
     """
 
     fixed: np.ndarray
     moving: np.ndarray
     smoothing: float = 0.0
+    flat_kernel: bool = False
 
     def __post_init__(self) -> None:
         pairs = Landmarks(self.fixed, self.moving)
@@ -75,7 +77,9 @@ class ThinPlateSpline(Transform):
 
     def _kernel(self, points: Tensor, knots: Tensor) -> Tensor:
         distance = torch.cdist(points, knots, compute_mode="donot_use_mm_for_euclid_dist")
-        return distance.square() * distance.clamp(min=1e-12).log() if self.ndim == 2 else -distance
+        if self.ndim == 2 or self.flat_kernel:
+            return distance.square() * distance.clamp(min=1e-12).log()
+        return -distance
 
     def _map(self, points: Tensor) -> Tensor:
         count = len(self.fixed)
