@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from napari_reg.errors import InputError
+from napari_reg.errors import InputError, RegistrationError
 
+SCHEDULER_GONE = "The scheduler has gone; start it again, and repeat the command."
+WORKER_DIED = "A worker died on this, perhaps for lack of memory; run again with fewer workers."
 _SECONDS_TO_CONNECT = 10
 
 
@@ -57,4 +59,16 @@ class Cluster(Executor):
 @contextmanager
 def cluster(address: str) -> Iterator[Cluster]:
     with closing(Cluster(address)) as workers:
-        yield workers
+        try:
+            yield workers
+        except CancelledError:
+            raise RegistrationError(SCHEDULER_GONE) from None
+        except Exception as error:
+            if not is_death(error):
+                raise
+            raise RegistrationError(WORKER_DIED) from None
+
+
+def is_death(error: BaseException) -> bool:
+    """Whether a task ended its worker here, or several in turn on a cluster."""
+    return isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"

@@ -19,6 +19,7 @@ from napari_reg.io.result_folder import ITK_TRANSFORM, TRANSFORM
 from napari_reg.result import Result
 
 FOLDER, RECORDS = "HE_registered", "napari-reg"
+_MAX_PIXELS = 100_000_000
 
 
 def export_curvealign(
@@ -84,6 +85,11 @@ def _registered(result: Result) -> Image:
     if moving.ndim != 2 or not (moving.is_rgb or moving.channels == 1):
         raise InputError(
             f"'{moving.name}' is no 2D RGB or grey image, so CurveAlign cannot use it."
+        )
+    if result.fixed_grid.size > _MAX_PIXELS:
+        raise InputError(
+            f"'{moving.name}' would be over the limit of {_MAX_PIXELS // 10**6} million pixels for "
+            "this export; use the warped slide in its result folder."
         )
     warped = result.warp(moving)
     pixels = np.asarray(warped.data).reshape(*warped.grid.shape, -1)[..., :3]

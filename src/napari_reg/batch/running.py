@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_reg.batch.cluster import Cluster
+from napari_reg.batch.cluster import SCHEDULER_GONE, WORKER_DIED, Cluster, is_death
 from napari_reg.batch.folder import Batch, Row
 from napari_reg.batch.preview import listing
 from napari_reg.batch.summary import write_contact_sheet, write_summary
@@ -130,7 +130,7 @@ def _work_through(
 
 def _take_in(batch: Batch, pair: ListedPair, future: Future[Path]) -> Row:
     if future.cancelled():
-        raise RegistrationError("The scheduler has gone; start it again, and resume the batch.")
+        raise RegistrationError(SCHEDULER_GONE)
     if error := future.exception():
         batch.note_problem(pair, _explained(error))
     else:
@@ -141,8 +141,8 @@ def _take_in(batch: Batch, pair: ListedPair, future: Future[Path]) -> Row:
 def _explained(error: BaseException) -> str:
     if isinstance(error, RegistrationError):
         return str(error)
-    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
-        return "Its worker died, perhaps for lack of memory; run again, with fewer workers."
+    if is_death(error):
+        return WORKER_DIED
     if isinstance(error, MemoryError) or "memory" in str(error).lower():
         return "There was not enough memory; run again with fewer workers, or smaller images."
     detail = str(error).partition("\n")[0]

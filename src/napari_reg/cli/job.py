@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from napari_reg import io
+from napari_reg.batch.cluster import cluster
 from napari_reg.cli.terminal import FAILED, progress_bar, say
-from napari_reg.errors import LandmarkError
-from napari_reg.geometry import Image, Landmarks, units
+from napari_reg.geometry import Image, units
+from napari_reg.geometry.tiling import tiles_on
 from napari_reg.io.result_folder import OVERLAY
 from napari_reg.registration import register
 from napari_reg.result import Result, check_destination
@@ -29,12 +30,16 @@ def run(
     *,
     inputs: Sequence[Path] = (),
     contrasts: Sequence[Image] = (),
+    scheduler: str | None = None,
     **options: Any,
 ) -> None:
     """Run a preset, or `stages` under its name. `inputs` are further files to keep safe."""
     check_destination(out, fixed, moving, inputs=inputs)
     gc.set_threshold(50_000)  # importing torch makes many objects, and no garbage
-    with progress_bar() as bar:
+    workers = nullcontext() if scheduler is None else cluster(scheduler)
+    with workers as executor, tiles_on(executor), progress_bar() as bar:
+        if executor and not executor.size:
+            say("The scheduler has no workers; a slide's tiles will wait for one.")
 
         def show(progress: Any) -> None:
             bar(progress.fraction, 1, progress.stage.title)
@@ -50,15 +55,6 @@ def run(
         say(f"{label:<8} {text}")
     if result.status == "failed":
         raise typer.Exit(FAILED)
-
-
-def read_pairs(
-    path: Path, fixed: Image | None = None, moving: Image | None = None, format: str | None = None
-) -> Landmarks:
-    landmarks = io.read_landmarks(path, fixed=fixed, moving=moving, format=format)
-    if not landmarks.complete.any():
-        raise LandmarkError(f"'{path}' has no complete pair; add some, or leave out --landmarks.")
-    return landmarks
 
 
 def _summary(result: Result, out: Path) -> list[tuple[str, str]]:

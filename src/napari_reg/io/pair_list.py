@@ -217,7 +217,7 @@ def images_in(folder: str | Path) -> list[Path]:
 
 def named(pairs: Sequence[ListedPair]) -> list[ListedPair]:
     """Name each nameless pair after the first part of its paths that tells it from the rest."""
-    given = {pair.name.casefold() for pair in pairs}
+    taken = {pair.name.casefold() for pair in pairs}
     options = {
         row: (
             *(stem(pair.moving), pair.moving.name, stem(pair.fixed), pair.moving.parent.name),
@@ -226,11 +226,13 @@ def named(pairs: Sequence[ListedPair]) -> list[ListedPair]:
         for row, pair in enumerate(pairs)
         if not pair.name
     }
-    uses = Counter(name for names in options.values() for name in set(map(str.casefold, names)))
+    uses = Counter(use for names in options.values() for use in enumerate(map(str.casefold, names)))
 
     def first_free(names: Sequence[str]) -> str:
-        free = (n for n in names if uses[n.casefold()] == 1 and n.casefold() not in given)
-        return next(free, names[-1])
+        telling = (own for kind, own in enumerate(names) if uses[kind, own.casefold()] == 1)
+        name = next((own for own in telling if own.casefold() not in taken), names[-1])
+        taken.add(name.casefold())
+        return name
 
     return [replace(p, name=p.name or first_free(options[row])) for row, p in enumerate(pairs)]
 

@@ -1,0 +1,1 @@
+"""The Batch dock: choose many pairs, run them, go through the results, and export."""
