@@ -11,8 +11,8 @@ _PUBLIC = {
     "errors": "InputError LandmarkError RegistrationError",
     "evaluation": "evaluate evaluate_learn2reg evaluate_pairs rank save_report write_submission",
     "geometry": "Grid Image Landmarks Pair",
-    "io": "read_image read_landmarks read_points read_transform "
-    "write_image write_landmarks write_points write_transform",
+    "io": "carry_annotations read_annotations read_image read_landmarks read_points read_transform "
+    "transform_readings write_annotations write_image write_landmarks write_points write_transform",
     "io.meshes": "read_shape write_shape",
     "io.pair_list": "ListedPair",
     "pointsets.shape": "Shape",

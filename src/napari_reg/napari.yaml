@@ -5,6 +5,9 @@ contributions:
     - id: napari-reg.dock
       title: Register images
       python_name: napari_reg.plugin.dock:Dock
+    - id: napari-reg.review
+      title: Register and review a batch
+      python_name: napari_reg.plugin.review.dock:BatchDock
     - id: napari-reg.read
       title: Open an image with its pixel size and orientation
       python_name: napari_reg.plugin.reader:get_reader
@@ -17,6 +20,8 @@ contributions:
   widgets:
     - command: napari-reg.dock
       display_name: Register
+    - command: napari-reg.review
+      display_name: Batch
   readers:
     - command: napari-reg.read
       accepts_directories: true

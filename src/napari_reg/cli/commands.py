@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from napari_reg import __version__
-from napari_reg.cli import batch, evaluate, train
+from napari_reg.cli import apply, batch, evaluate, train
 from napari_reg.cli.terminal import explained, say
 from napari_reg.errors import InputError, LandmarkError
 
@@ -69,6 +69,7 @@ def register(
     device: Annotated[
         str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_METHOD)
     ] = "auto",
+    scheduler: batch.SchedulerOption = None,
     landmarks: Annotated[
         Path | None,
         Option(help="A file of point pairs, to measure or to steer.", rich_help_panel=_GUIDES),
@@ -128,6 +129,7 @@ def register(
             masks=masks,
             initial=initial and io.read_transform(initial, *images, initial_format),
             device=device,
+            scheduler=scheduler,
         )
 
 
@@ -146,7 +148,14 @@ def _read_pairs(
     return pairs
 
 
-for command in (batch.batch, batch.series, batch.review, evaluate.evaluate):
+for command in (
+    batch.batch,
+    batch.series,
+    batch.review,
+    apply.apply,
+    apply.convert,
+    evaluate.evaluate,
+):
     app.command()(command)
 app.add_typer(train.app, name="train")
 
