@@ -1,8 +1,8 @@
 """Someone at the window. Mouse and key events enter at the window, as the system's do."""
 
 import numpy as np
-from qtpy.QtCore import QPoint, QPointF, Qt
-from qtpy.QtGui import QWheelEvent
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QWheelEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog
 
@@ -104,6 +104,18 @@ class User:
         for dialog in ("getOpenFileName", "getSaveFileName"):
             self.monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
         self.click(button)
+
+    def drop(self, *paths, on=None):
+        """Drag files from a file manager onto a widget, by default napari's canvas."""
+        on, data = on or self.window.centralWidget(), QMimeData()
+        data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        at, copy = on.mapTo(self.window, on.rect().center()), Qt.DropAction.CopyAction
+        for event in (
+            QDragEnterEvent(at, copy, data, LEFT, PLAIN),
+            QDropEvent(QPointF(at), copy, data, LEFT, PLAIN),
+        ):
+            QApplication.sendEvent(self.window.windowHandle(), event)
+        self.wait()
 
     def unfold(self, part):
         if not part.fold.isChecked():

@@ -28,10 +28,10 @@ def test_a_bare_matrix_names_the_cause_and_the_option(pair, tmp_path):
     with pytest.raises(nr.InputError, match="cannot be read as 'elastix'"):
         nr.read_transform(path, *pair, "elastix")
     readings = io.transform_readings(path, *pair)
-    right = [own for own in readings if pixels_apart(own.transform, transform, *pair) < 0.01]
+    right = [own for own in readings if pixels_apart(own.make(), transform, *pair) < 0.01]
     assert [own.format for own in right] == ["fsl"]
     for own in readings:
-        assert pixels_apart(own.transform, nr.read_transform(path, *pair, own.format), *pair) == 0
+        assert pixels_apart(own.make(), nr.read_transform(path, *pair, own.format), *pair) == 0
 
 
 def bare_arrays(transform, fixed, moving):

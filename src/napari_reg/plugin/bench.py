@@ -22,8 +22,9 @@ from napari_reg.workspace.running import explain
 from napari_reg.workspace.views.navigation import Navigator
 from napari_reg.workspace.views.scene import Look, Painter, natural_blend
 
-# "overlay" and "layers" are in napari's canvas; the others are where landmarks are placed.
-View = Literal["overlay", "layers", "side by side", "overlaid"]
+# "overlay" and "layers" are in napari's canvas; "compared" shows two results, and the others are
+# where landmarks are placed.
+View = Literal["overlay", "layers", "side by side", "overlaid", "compared"]
 
 # A look at a run takes processor time from it, so the next waits for a multiple of that time.
 _LEAST_PAUSE, _PAUSE_PER_LOOK = 0.25, 10
@@ -106,6 +107,11 @@ class Bench(QObject):
         return self.view in ("side by side", "overlaid")
 
     @property
+    def shows_panes(self) -> bool:
+        """Whether our own views stand in for napari's canvas."""
+        return self.is_placing or self.view == "compared"
+
+    @property
     def look_now(self) -> Look:
         """The look, with a flicker's present phase as its mix, and as a draft while it moves."""
         mix = float(self._shows_moving) if self.look.blend == "Flicker" else self.look.mix
@@ -135,7 +141,7 @@ class Bench(QObject):
             work.workspace.told.connect(self.warn)
             if not old or old.taken["fixed"].layer is not work.taken["fixed"].layer:
                 self.look = Look(natural_blend(work.workspace.pair))
-        if not work or self.view == "layers":
+        if not work or self.view in ("layers", "compared"):
             self.view = "overlay"
         self.opened.emit()
         self.measured.emit()
@@ -151,7 +157,9 @@ class Bench(QObject):
         self.chores.close(finish=True)
 
     def show(self, view: View) -> None:
-        self.view = view
+        was_comparing, self.view = self.view == "compared", view
+        if was_comparing:
+            return self.compare(None)
         self.restyled.emit()
 
     def restyle(self, **changes: Any) -> None:
@@ -168,9 +176,12 @@ class Bench(QObject):
             self.work.navigator.go_to(pair_id)
             self.visited.emit(pair_id)
 
-    def compare(self, state: State | None) -> None:
+    def compare(self, state: State | None, *, beside: bool = False) -> None:
+        """Show another state in one picture with the present one, or `beside` it."""
         self.compared = state
-        self.restyle(against=state and state.transform)
+        if beside or self.view == "compared":
+            self.view = "compared" if beside else "overlay"
+        self.restyle(against=state.transform if state and not beside else None)
         self._measure()
 
     def attempt(self, action: Callable[[Work], object], *, quietly: bool = False) -> None:

@@ -8,22 +8,26 @@ from napari.viewer import Viewer
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer
 from qtpy.QtWidgets import QApplication, QFrame, QMainWindow, QScrollArea, QSizePolicy, QWidget
 
+from napari_reg import io
+from napari_reg.io.annotations import is_annotation_file
 from napari_reg.plugin import keys
 from napari_reg.plugin.bench import Bench
 from napari_reg.plugin.canvas.gl_context import guard_removals
 from napari_reg.plugin.canvas.overlay import Canvas
+from napari_reg.plugin.dropping import Drops
 from napari_reg.plugin.keeping import Keeper
 from napari_reg.plugin.pairing import Pairing
 from napari_reg.plugin.panes.area import PaneArea
 from napari_reg.plugin.sections.check import CheckSection
 from napari_reg.plugin.sections.export import ExportSection
+from napari_reg.plugin.sections.landmark_files import is_landmark_file
 from napari_reg.plugin.sections.landmarks import LandmarksSection
 from napari_reg.plugin.sections.pair import PairSection
 from napari_reg.plugin.sections.register import RegisterSection
 from napari_reg.plugin.widgets import Text, button, column, row
 from napari_reg.workspace.autosave import Abandoned
 
-_STYLE = """
+STYLE = """
 #heading, #subheading { font-weight: bold; }
 #hint { font-size: 8pt; }
 #fold { background: transparent; padding: 1px 2px; font-size: 8pt; }
@@ -38,7 +42,7 @@ QComboBox { padding: 3px 0px 3px 6px; }
 QTableView { font-size: 8pt; }
 QProgressBar { border: none; text-align: center; }
 """
-_MESSAGE = "background: {}; color: white; border-radius: 3px; padding: 4px;"
+MESSAGE = "background: {}; color: white; border-radius: 3px; padding: 4px;"
 
 
 class Dock(QWidget):
@@ -59,6 +63,12 @@ class Dock(QWidget):
         self._listener = keys.KeyListener(shortcuts, self)
         for widget in (self, self.landmarks.table):
             widget.installEventFilter(self._listener)
+        self.drops = Drops(self.bench, self)
+        self.drops.take(io.is_transform_file, self.check.loader.take)
+        self.drops.take(is_annotation_file, self.export.annotations.take)
+        self.drops.take(is_landmark_file, self.landmarks.files.take)
+        self.drops.watch(self)
+        self.check.loader.loaded.connect(lambda: self.registering.onward.setChecked(True))
         self._is_closed = False
         self._lay_out()
         self.bench.told.connect(self._tell)
@@ -71,7 +81,7 @@ class Dock(QWidget):
     def is_idle(self) -> bool:
         """Whether the screen and the autosave have caught up with everything."""
         parts = self.bench, self.pairing, self.canvas, self.keeper, self.check.figures.judge
-        return all(part.is_idle for part in parts)
+        return all(part.is_idle for part in (*parts, self.drops))
 
     def register_when_shown(self) -> None:
         """Register once the overlay is on screen, so that it is seen to move."""
@@ -86,6 +96,7 @@ class Dock(QWidget):
         """Stop any run, autosave, and leave the viewer as it was found."""
         if not self._is_closed:
             self._is_closed = True
+            self.drops.close()
             self.pairing.close()
             self.bench.close()
             self.canvas.close()
@@ -98,6 +109,7 @@ class Dock(QWidget):
             self.shut_down()
         elif event.type() == QEvent.Type.Show and (centre := self._centre()):
             guard_removals(self.bench.viewer, centre)
+            self.drops.watch(centre)
         return super().event(event)
 
     def resizeEvent(self, event: Any) -> None:
@@ -135,7 +147,7 @@ class Dock(QWidget):
         # Export does not scroll, so that nothing can push saving off the screen.
         layout = column(self, self.offer, self.scroll_area, self.message, self.export)
         layout.setContentsMargins(4, 0, 4, 0)
-        self.setStyleSheet(_STYLE)
+        self.setStyleSheet(STYLE)
         self.setMinimumWidth(350)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
@@ -147,13 +159,13 @@ class Dock(QWidget):
         return window.centralWidget() if isinstance(window, QMainWindow) else None
 
     def _open_panes(self) -> None:
-        if self.bench.is_placing and not self.area and (centre := self._centre()):
+        if self.bench.shows_panes and not self.area and (centre := self._centre()):
             self.area = PaneArea(self.bench, centre)
             self.area.installEventFilter(self._listener)
 
     def _tell(self, text: str, is_problem: bool) -> None:
         if text != self.message.text():
-            self.message.setStyleSheet(_MESSAGE.format("#b3261e" if is_problem else "#5a626c"))
+            self.message.setStyleSheet(MESSAGE.format("#b3261e" if is_problem else "#5a626c"))
             self.message.say(text)
 
     def _offer(self, work: Abandoned | None) -> None:

@@ -31,7 +31,7 @@ def launch(
     files = [(side, path) for side, path in zip(SIDES, (fixed, moving)) if path]
     layers = [layer_data(io.read_image(path), side) for side, path in files]
     viewer = napari.Viewer(title="napari-reg")
-    _make_room(viewer)
+    make_room(viewer)
     for data in sample_layers(sample) if sample else layers:
         viewer.add_layer(napari.layers.Layer.create(*named_apart(data, viewer.layers)))
     dock = open_dock(viewer)
@@ -44,7 +44,7 @@ def open_dock(viewer: Viewer) -> Dock:
     return viewer.window.add_plugin_dock_widget("napari-reg", "Register")[1]
 
 
-def _make_room(viewer: Viewer) -> None:
+def make_room(viewer: Viewer) -> None:
     """napari's first window is too small for a canvas between two docks."""
     from qtpy.QtGui import QGuiApplication
 

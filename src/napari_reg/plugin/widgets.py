@@ -161,8 +161,11 @@ class Section(QWidget):
         self.heading.setObjectName("heading")
         self.fold = Fold(more_title, self.more)
 
-    def lay_out(self, *parts: QWidget | QLayout) -> None:
-        column(self, row(self.heading, None, self.fold), *parts, self.more)
+    def lay_out(self, *parts: QWidget | QLayout, links: Iterable[QPushButton] = ()) -> None:
+        """`links` are small buttons that go in the heading's line."""
+        for link in (links := list(links)):
+            link.setObjectName("fold")
+        column(self, row(self.heading, None, *links, self.fold), *parts, self.more)
 
 
 def ask_to_open(parent: QWidget, title: str, kinds: str, then: Callable[[Path], object]) -> None:

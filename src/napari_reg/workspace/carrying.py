@@ -9,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from napari_reg.geometry import Grid, Image, Pair
+from napari_reg.errors import InputError
+from napari_reg.geometry import Grid, Image, Pair, matrices
+from napari_reg.io.annotations import Annotations, carry_annotations, pixels_to_world
+from napari_reg.quality import measure_support
 from napari_reg.transforms import Transform, resample
-from napari_reg.workspace.state import Side
+from napari_reg.transforms.outlines import carry_outlines
+from napari_reg.workspace.state import Side, other
 
 # Larger outputs are computed as they are looked at.
 _MAX_EAGER = 2**26
@@ -26,16 +30,37 @@ class Carrier:
     transform: Transform
     source: Side
 
+    @property
+    def _push(self) -> Transform:
+        return self.transform if self.source == "fixed" else self.transform.inverse()
+
+    @property
+    def _grids(self) -> tuple[Grid, Grid]:
+        return getattr(self.pair, self.source).grid, getattr(self.pair, other(self.source)).grid
+
     def points(self, world: np.ndarray) -> np.ndarray:
-        return (self.transform if self.source == "fixed" else self.transform.inverse())(world)
+        return self._push(world)
 
     def outlines(self, outlines: list[np.ndarray], closed: list[bool]) -> list[np.ndarray]:
         """Carry polygons and paths. Long edges gain vertices, so that they can bend."""
-        longest = getattr(self.pair, self.source).grid.extent.max() / 200
-        if np.isfinite(self.transform.detail):
-            outlines = [_subdivided(each, longest, shut) for each, shut in zip(outlines, closed)]
-        ends = np.cumsum([len(outline) for outline in outlines])
-        return np.split(self.points(np.concatenate(outlines)), ends[:-1])
+        paths = [np.vstack([own, own[: int(shut)]]) for own, shut in zip(outlines, closed)]
+        ends = np.cumsum([len(path) for path in paths])
+        vertices, ends = carry_outlines(self._push, np.concatenate(paths), ends, *self._grids)
+        return [own[: len(own) - shut] for own, shut in zip(np.split(vertices, ends[:-1]), closed)]
+
+    def annotations(self, drawn: Annotations) -> Annotations:
+        return carry_annotations(drawn, self._push, *self._grids)
+
+    def count_contradicted(self, on_fixed: Annotations) -> int:
+        """Return how many objects begin where the images match somewhere else."""
+        first = np.unique(on_fixed.owners, return_index=True)[1]
+        starts = on_fixed.vertices[np.append(0, on_fixed.ends)[first]]
+        try:
+            support = measure_support(self.pair, self.transform)
+        except InputError:  # a blank image contradicts nothing
+            return 0
+        places = matrices.apply(pixels_to_world(self.pair.fixed.grid), starts)
+        return int((support.at(places) < -0.5).sum())
 
     def image(self, image: Image, onto: Grid) -> Image:
         """Return `image` on a grid of the other side; a very large one as a lazy pyramid."""
@@ -65,12 +90,3 @@ def _lazy(image: Image, pull: Transform, onto: Grid) -> Any:
     chunks = da.core.normalize_chunks((edge,) * ndim + channels, onto.shape + channels)
     meta = np.empty((0,) * len(chunks), image.dtype)
     return da.map_blocks(tile, chunks=chunks, meta=meta, name=f"carried-{uuid.uuid4().hex}")
-
-
-def _subdivided(outline: np.ndarray, longest: float, closed: bool) -> np.ndarray:
-    ends = np.roll(outline, -1, axis=0) if closed else outline[1:]
-    pieces = [
-        np.linspace(start, end, max(1, math.ceil(math.dist(start, end) / longest)), endpoint=False)
-        for start, end in zip(outline, ends)
-    ]
-    return np.concatenate(pieces if closed else [*pieces, outline[-1:]])

@@ -34,6 +34,9 @@ def result_of(state: State, pair: Pair) -> Result:
         fixed=pair.fixed,
         moving=pair.moving,
     )
+    if outcome and outcome.source and state.fitted in (None, "local"):
+        preset = "loaded" if state.source else "loaded, then by hand"
+        return replace(result, preset=preset, choice=f"Read from {outcome.source}.")
     if not outcome or not outcome.verdict:
         return result
     preset = outcome.preset if state.is_as_registered else f"{outcome.preset}, then by hand"

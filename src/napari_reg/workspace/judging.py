@@ -10,6 +10,7 @@ from napari_reg import inputs
 from napari_reg.errors import InputError
 from napari_reg.geometry import Landmarks, Pair
 from napari_reg.quality import Evidence, Verdict, judge
+from napari_reg.quality.rivals import with_rivals
 from napari_reg.quality.verdict import checked
 from napari_reg.workspace.state import State
 
@@ -66,6 +67,7 @@ def verdict_of_images(state: State, pair: Pair) -> Verdict:
             if any(mask is not None for mask in request.masks):
                 pair = inputs.make_pair(pair.fixed, [pair.moving], request.masks, pair.device)
         pair = replace(pair, landmarks=fit, hinted=is_hinted)
-        return judge(pair, state.transform, _pose_evidence(state))
+        evidence = with_rivals(pair, state.transform, _pose_evidence(state))
+        return judge(pair, state.transform, evidence)
     except InputError as error:  # such as a blank image, which pairs can align all the same
         return Verdict("doubtful", str(error), {})

@@ -83,7 +83,7 @@ def measure(
         before=_summary(before[counted]),
         residual=residual,
         floor=_summary(_disagreement(state)),
-        folded=_folded_share(state.transform, pair.fixed, samples),
+        folded=folded_share(state.transform, pair.fixed, samples),
     )
 
 
@@ -132,7 +132,7 @@ def _disagreement(state: State) -> np.ndarray:
     return np.linalg.norm(second.moving - first.moving - carried, axis=1)
 
 
-def _folded_share(transform: Transform, fixed: Image, samples: int) -> float:
+def folded_share(transform: Transform, fixed: Image, samples: int) -> float:
     """Return the share of the measured part of `fixed` whose cells turn inside out."""
     if isinstance(transform, Affine):
         return 0.0

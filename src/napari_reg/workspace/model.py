@@ -11,7 +11,7 @@ from psygnal import Signal
 from napari_reg import io
 from napari_reg.errors import InputError, LandmarkError
 from napari_reg.geometry import Image, Landmarks, Pair
-from napari_reg.inputs import header_transform
+from napari_reg.inputs import header_transform, start
 from napari_reg.quality.verdict import Verdict
 from napari_reg.result import Result
 from napari_reg.stages import LandmarkFit, Stage
@@ -42,8 +42,8 @@ class Workspace:
     ) -> None:
         self.pair = Pair(fixed, moving)
         first = self._on_pair(landmarks or Landmarks.empty(fixed.ndim))
-        start = State("Start", first, header_transform(self.pair))
-        self.history = history or History(aligned(start, self.pair))
+        opening = State("Start", first, header_transform(self.pair))
+        self.history = history or History(aligned(opening, self.pair))
         self.masks: tuple[Any, Any] = (None, None)
         self.contrasts: tuple[Image, ...] = ()
         self.run: Run | None = None
@@ -140,6 +140,14 @@ class Workspace:
                 "load the first annotator's pairs first, and name the same features alike."
             )
         self.commit(replace(self.state, second=second, label=f"Compare with {path.name}"))
+
+    def load_transform(self, transform: Transform, source: str) -> None:
+        """Show a transform that was made elsewhere. No pair steered it, so all of them check it."""
+        self._check_idle()
+        none = self._on_pair(Landmarks.empty(self.pair.ndim))
+        outcome = Outcome(start(self.pair, transform), Request((), none), none, source=source)
+        state = replace(self.state, landmarks=self.state.landmarks.as_role("check"), model="auto")
+        self._add(aligned(replace(state, label=f"Load {source}", outcome=outcome), self.pair))
 
     def register(
         self,

@@ -117,6 +117,7 @@ class Project:
             "seconds": outcome.seconds,
             "choice": outcome.choice,
             "is_outdated": outcome.is_outdated,
+            "source": outcome.source,
             "matches": _pairs_to_json(outcome.matches) if outcome.matches else None,
             "request": {
                 "recipe": _recipe_to_json(request.recipe),
@@ -281,6 +282,7 @@ def _outcome_from_json(
         _pairs_from_json(stored["steered_by"], pair),
         stored["verdict"] and Verdict(*stored["verdict"]),
         stages=_stages(stored["stages"]),
+        source=stored.get("source", ""),
         matches=stored["matches"] and _pairs_from_json(stored["matches"], pair),
         **{name: stored[name] for name in ("preset", "device", "seconds", "choice", "is_outdated")},
     )

@@ -40,7 +40,8 @@ class Outcome:
     """Where a registration got to. Without a verdict it is a stage on the way.
 
     `steered_by` are the pairs that it, or the alignment it started from, was fitted to. They can
-    never measure it. `is_outdated` says that the images have changed since the verdict.
+    never measure it. `is_outdated` says that the images have changed since the verdict. `source`
+    names the file, and how it was read, if the transform was loaded rather than found.
     """
 
     transform: Transform
@@ -54,6 +55,7 @@ class Outcome:
     choice: str = ""
     matches: Landmarks | None = None
     is_outdated: bool = False
+    source: str = ""
 
     def outdated(self, *, by_other_pixels: bool) -> Outcome:
         """A pose's margin outlasts a new pixel size or channel, but not another picture."""
@@ -93,6 +95,11 @@ class State:
         """Whether a run has finished, and no pair has moved the images since."""
         outcome = self.outcome
         return bool(outcome and outcome.verdict and outcome.transform is self.transform)
+
+    @property
+    def source(self) -> str:
+        """The file that the transform came from, if no pair has moved the images since."""
+        return self.outcome.source if self.outcome and not self.fitted else ""
 
     @property
     def verdict(self) -> Verdict | None:

@@ -51,6 +51,17 @@ class Annotations:
         feature = self.features[number]
         return str((feature.get("properties") or {}).get("name") or f"no. {number + 1}")
 
+    def colour_of(self, number: int) -> tuple[int, ...]:
+        """Return an object's own colour, else its class's, else QuPath's red."""
+        properties = self.features[number].get("properties") or {}
+        for holder in (properties, properties.get("classification")):
+            match holder:
+                case {"color": [int(red), int(green), int(blue), *_]}:
+                    return red % 256, green % 256, blue % 256
+                case {"colorRGB": int(packed)}:
+                    return tuple((packed % 2**24).to_bytes(3))
+        return 255, 0, 0
+
     @property
     def summary(self) -> str:
         """What became of the objects, in words."""

@@ -76,7 +76,7 @@ def read_transform(
     for number, file in enumerate(map(native.transform_file, paths), start=1):
         between = ends if number == len(paths) else Ends(ends.fixed, ends.fixed)
         with reading(file, "a transform"):
-            steps.append(choose(file, _reader(file)(file, between), words).transform)
+            steps.append(choose(file, _reader(file)(file, between), words).make())
     return in_turn(steps)
 
 

@@ -28,7 +28,7 @@ LEARN2REG_NAME = re.compile(r"disp_\d+(_\d+)+\.", re.IGNORECASE)
 _MATRICES = ((2, 3), (3, 3), (3, 4), (4, 4))
 _DOUBT = "is a bare array, which states neither its unit, its axes nor its direction"
 _FRAMES: dict[str, tuple[str, Frame]] = {
-    "voxels": ("Learn2Reg, voxels in array order", frames.voxels),
+    "voxels": ("voxels in array order", frames.voxels),
     "voxels+reversed": ("voxels in reverse order", frames.reversed_voxels),
     "ras": ("RAS mm", frames.ras),
     "lps": ("LPS mm", frames.lps),
@@ -63,6 +63,7 @@ def readings(path: Path, stored: np.ndarray, ends: Ends) -> list[Reading]:
             is_plausible = 0.4 * is_positions <= spread < 3
             name += layout + "+positions" * is_positions
             is_challenge = name == "voxels"
+            title += ", as in Learn2Reg" * is_challenge
             found.append(
                 Reading(
                     (name, "learn2reg") if is_challenge else (name,),

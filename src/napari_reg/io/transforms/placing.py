@@ -34,8 +34,7 @@ class Ends:
 
     def matrices(self, frame: Frame, ndim: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each side's matrix from its world into `frame`."""
-        if any(end.known and end.known.ndim > ndim for end in (self.fixed, self.moving)):
-            raise InputError("The transform is 2D but its image 3D; choose one made for this pair.")
+        self._check_dimensions(ndim)
         fixed, moving = self.fixed, self.moving
         if frame is frames.lps or frame is frames.ras:  # an image not given is of the other's kind
             fixed, moving = fixed if fixed.known else moving, moving if moving.known else fixed
@@ -64,13 +63,14 @@ class Ends:
         `lattice` is the fixed image as the tool saw it, where the file tells.
         """
         ndim, fixed = raw.ndim, self.fixed.known
+        self._check_dimensions(ndim)
         ways: list[tuple[list[str], str, Frame]] = [(["", "+mm"], "", frames.lps)]
         if fixed and self.moving.known:
             others = [("+pixels", "in pixels", frames.pixels)]
             others += [("+header", "with the geometry that ITK reads", frames.header)]
             others += [("+um", "in µm", frames.micrometres)] * (fixed.frame == "raster")
             for word, how, frame in others:
-                same = [words for words, _, own in ways if self.agree(own, frame, ndim)]
+                same = [words for words, _, own in ways if self._agree(own, frame, ndim)]
                 if same:
                     same[0].append(word)
                 else:
@@ -98,7 +98,14 @@ class Ends:
             for (words, how, frame), is_likely in zip(ways, likely)
         ]
 
-    def agree(self, first: Frame, second: Frame, ndim: int) -> bool:
+    def _check_dimensions(self, ndim: int) -> None:
+        own = {end.known.ndim for end in (self.fixed, self.moving) if end.known}
+        if len(own) > 1:
+            raise InputError("One image is 2D and the other 3D; choose two of one kind.")
+        if max(own, default=ndim) > ndim:
+            raise InputError("The transform is 2D but its image 3D; choose one made for this pair.")
+
+    def _agree(self, first: Frame, second: Frame, ndim: int) -> bool:
         """Say whether two frames put both images in the same place, to a hundredth of a pixel."""
         for end in (self.fixed, self.moving):
             corners = _padded(end.grid.corners, ndim)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from napari_reg.errors import InputError
@@ -21,7 +20,7 @@ class AmbiguousTransform(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """One way to understand a file, which any of `formats` selects.
+    """One way to understand a file, which any of `formats` selects, and `make` carries out.
 
     It `is_likely` if the file allows for it, and worth trying if it `is_plausible`. `doubt` ends
     a sentence on the file, and says why it may not be taken for granted.
@@ -38,9 +37,9 @@ class Reading:
     def format(self) -> str:
         return self.formats[0]
 
-    @cached_property
-    def transform(self) -> Transform:
-        return self.make()
+    @property
+    def is_inverted(self) -> bool:
+        return INVERSE in words_of(self.format)
 
     def inverted(self) -> Reading:
         """Turn a reading for the swapped pair into one for the pair itself."""
@@ -48,7 +47,7 @@ class Reading:
             self,
             formats=tuple(f"{name}+{INVERSE}" for name in self.formats),
             title=f"{self.title}, made the other way round",
-            make=lambda: self.transform.inverse(),
+            make=lambda: self.make().inverse(),
         )
 
 

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QCheckBox, QHBoxLayout, QSizePolicy, QSplitter, QWidg
 
 from napari_reg.plugin import keys
 from napari_reg.plugin.bench import Bench, Work
+from napari_reg.plugin.panes.comparison import ComparisonView
 from napari_reg.plugin.panes.pane import Pane
 from napari_reg.plugin.widgets import Text, allow, button, column, describe, row
 from napari_reg.transforms import Transform
@@ -14,7 +15,7 @@ from napari_reg.workspace.placing import Surface, unfinished
 
 
 class PaneArea(QWidget):
-    """Lives beside napari's canvas in `centre`, and hides it while landmarks are being placed."""
+    """Lives beside napari's canvas in `centre`, and hides it while they are in use."""
 
     def __init__(self, bench: Bench, centre: QWidget) -> None:
         super().__init__()
@@ -46,7 +47,9 @@ class PaneArea(QWidget):
         done = button("Done", "Go back to napari's canvas (N).", lambda: bench.show("overlay"))
         bar = row(self.advice, self.accept, self.snap, self.link, whole, done)
         bar.setStretch(0, 1)
-        column(self, bar, self._rows).setStretch(1, 1)
+        self._placing, self.comparison = QWidget(), ComparisonView(bench)
+        column(self._placing, bar, self._rows).setStretch(1, 1)
+        column(self, self._placing, self.comparison)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.hide()
         centre.layout().addWidget(self)  # type: ignore[union-attr]
@@ -61,14 +64,16 @@ class PaneArea(QWidget):
         bench = self.bench
         if bench.work is not self._work:
             self._build(bench.work)
-        is_open = bench.is_placing and bench.work is not None
+        is_open = bench.shows_panes and bench.work is not None
+        self._placing.setVisible(bench.is_placing)
+        self.comparison.setVisible(bench.view == "compared")
         for index in range(self._rows.count() - 1):
             self._rows.widget(index).setVisible(bench.view == "side by side")  # type: ignore[union-attr]
         if is_open == self.isHidden():
             for widget in self._covered:
                 widget.setVisible(not is_open)
             self.setVisible(is_open)
-            if is_open:
+            if bench.is_placing:
                 self.panes["overlay", 0].setFocus()
         self._on_settled()
 

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.panes import painting
-from napari_reg.workspace import Side
+from napari_reg.workspace import Side, State
 from napari_reg.workspace.placing import Surface, predicted, unfinished
 from napari_reg.workspace.views.marks import Marks, marks_on
 from napari_reg.workspace.views.plane import Plane
@@ -29,6 +29,7 @@ class Pane(QWidget):
         self.bench, self.work, self.surface, self.cut = bench, work, surface, cut
         self.side: Side = "moving" if surface == "moving" else "fixed"
         self.grid = getattr(work.workspace.pair, self.side).grid
+        self.painter = work.painter
         self.scene: Scene | None = None
         self._warped_marks: Marks | None = None
         self._asked: tuple[object, ...] = ()
@@ -42,6 +43,14 @@ class Pane(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.WheelFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
 
+    @property
+    def state(self) -> State:
+        return self.work.workspace.state
+
+    @property
+    def is_editable(self) -> bool:
+        return True
+
     def plane(self, density: float = 1.0) -> Plane:
         shape = round(self.height() * density), round(self.width() * density)
         return self.work.navigator.viewpoints[self.side].plane(self.cut, shape)
@@ -54,7 +63,7 @@ class Pane(QWidget):
         if not self.isVisible():
             return
         work, surface, look = self.work, self.surface, self.bench.look_now
-        state, is_overlay = work.workspace.state, surface == "overlay"
+        state, is_overlay = self.state, surface == "overlay"
         draft = min(1, (_DRAFT_PIXELS / (self.width() * self.height())) ** 0.5)
         plane = self.plane(draft if is_overlay and look.is_draft else self.devicePixelRatio())
         asked: tuple[object, ...] = (plane.key, work.contrast, look.matches)
@@ -65,7 +74,7 @@ class Pane(QWidget):
         self._asked = asked
 
         def draw() -> tuple[Scene, Marks]:
-            scene = work.painter.scene(surface, plane, state.transform, look)
+            scene = self.painter.scene(surface, plane, state.transform, look)
             return scene, marks_on(surface, state.landmarks, state.transform)
 
         self.bench.drawing.submit(draw, self._show, key=self)
@@ -105,7 +114,7 @@ class Pane(QWidget):
             if marks := self._marks:
                 measures = self.bench.measures
                 suspicious = measures.suspicious_ids if measures else ()
-                places, state = self._places(marks), workspace.state
+                places, state = self._places(marks), self.state
                 painting.paint_marks(painter, marks, places, state, workspace.selected, suspicious)
             self._paint_ghosts(painter, plane)
             painting.paint_title(painter, self.width(), self._title())
@@ -155,7 +164,7 @@ class Pane(QWidget):
         if event.button() == Qt.MouseButton.RightButton:
             self._on_move = partial(navigator.focus_on, self.side)
             self._on_move(point)
-        elif event.button() != Qt.MouseButton.LeftButton:
+        elif event.button() != Qt.MouseButton.LeftButton or not self.is_editable:
             return
         elif self.surface == "overlay" and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
             placer.grab_image(point)

@@ -17,9 +17,9 @@ from qtpy.QtWidgets import (
 )
 
 from napari_reg.batch import Batch, BatchProgress
-from napari_reg.plugin.dock import _MESSAGE, _STYLE
+from napari_reg.plugin.dock import MESSAGE, STYLE
 from napari_reg.plugin.keys import KeyListener
-from napari_reg.plugin.launch import _make_room
+from napari_reg.plugin.launch import make_room
 from napari_reg.plugin.review.handover import Handover
 from napari_reg.plugin.review.planning import SetupTab
 from napari_reg.plugin.review.reviewing import ReviewTab
@@ -43,7 +43,7 @@ class BatchDock(QWidget):
         column(self, self.tabs, row(self.bar, self.cancel), self.message).setContentsMargins(
             4, 0, 4, 0
         )
-        self.setStyleSheet(_STYLE)
+        self.setStyleSheet(STYLE)
         self.setMinimumWidth(350)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self._is_in_front, self._is_closed = True, False
@@ -113,7 +113,7 @@ class BatchDock(QWidget):
             self.bar.setFormat(str(progress) if progress.total else "Starting")
 
     def _tell(self, text: str, is_problem: bool) -> None:
-        self.message.setStyleSheet(_MESSAGE.format("#b3261e" if is_problem else "#5a626c"))
+        self.message.setStyleSheet(MESSAGE.format("#b3261e" if is_problem else "#5a626c"))
         self.message.say(text)
 
 
@@ -126,7 +126,7 @@ def launch(batch: Batch | None = None) -> None:
     import napari
 
     viewer = napari.Viewer(title="napari-reg")
-    _make_room(viewer)
+    make_room(viewer)
     dock = open_batch_dock(viewer)
     if batch:
         dock.setup.open_results(batch)

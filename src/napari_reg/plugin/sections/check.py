@@ -11,8 +11,10 @@ from qtpy.QtWidgets import QListWidget, QSlider
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.sections.charts import LegendBar
 from napari_reg.plugin.sections.figures import Figures
+from napari_reg.plugin.sections.loading import Loader
 from napari_reg.plugin.widgets import Combo, Section, Text, allow, button, column, describe, row
 from napari_reg.workspace import guidance
+from napari_reg.workspace.comparing import other_results
 from napari_reg.workspace.views.scene import BLENDS, MAPS, Scene, key_to
 
 _EXTRAS = {
@@ -78,7 +80,16 @@ class CheckSection(Section):
             row(self.key, self.adopt, self.suggest),
         )
         below.setStretch(0, 1)
-        self.lay_out(self.figures, views, self.legend, below)
+        self.loader = Loader(bench, self)
+        self.load = button(
+            "Load transform…",
+            "Check a result from ANTs, elastix, FSL or any other tool. Or drop its file here.",
+            self.loader.choose,
+        )
+        self.beside = button(
+            "Compare", "Show another result beside this one.", bench.doing(self._compare_beside)
+        )
+        self.lay_out(self.figures, views, self.legend, below, links=(self.load, self.beside))
         for signal in (bench.restyled, bench.settled, self.figures.judge.judged):
             signal.connect(self._offer_help)
         bench.settled.connect(self._show_look)
@@ -135,7 +146,7 @@ class CheckSection(Section):
         for control in (self.blend, self.extra):
             allow(control, "" if bench.work else bench.obstacle)
         allow(self.mix, "" if is_shown else "The overlay is not shown.")
-        self.compare.setChecked(bench.compared is not None)
+        self.compare.setChecked(look.against is not None)
         has_map = is_shown and look.extra in MAPS
         self.legend.setVisible(has_map)
         if not has_map:
@@ -156,6 +167,8 @@ class CheckSection(Section):
     def _list_history(self) -> None:
         work = self.bench.work
         allow(self.go_back, self.bench.obstacle)
+        allow(self.load, self.bench.obstacle)
+        self.beside.setVisible(bool(work and other_results(work.workspace.history)))
         allow(self.compare, "" if work else self.bench.obstacle)
         self.history.clear()
         if work and self.fold.isChecked():
@@ -173,6 +186,11 @@ class CheckSection(Section):
 
     def _go_back(self, work: Work) -> None:
         work.workspace.go_to(self.history.currentRow())
+
+    def _compare_beside(self, work: Work) -> None:
+        if self.bench.view == "compared":
+            return self.bench.show("overlay")
+        self.bench.compare(other_results(work.workspace.history)[0], beside=True)
 
     def _compare(self, work: Work) -> None:
         chosen = work.workspace.history.states[self.history.currentRow()]

@@ -14,6 +14,7 @@ from napari_reg.plugin.bench import Work
 from napari_reg.plugin.keeping import Keeper
 from napari_reg.plugin.layers.applying import CARRIED, carried, synthesised
 from napari_reg.plugin.layers.showing import LayerData
+from napari_reg.plugin.sections.handing_on import AnnotationCarrier, TransformExport
 from napari_reg.plugin.widgets import (
     Combo,
     Section,
@@ -33,7 +34,7 @@ from napari_reg.workspace.state import SIDES, other
 
 class ExportSection(Section):
     def __init__(self, keeper: Keeper) -> None:
-        super().__init__("5  Export", "Other layers, scripts")
+        super().__init__("5  Export", "Layers, formats, scripts")
         self.keeper, self.pairing, self.bench = keeper, keeper.pairing, keeper.bench
         doing = self.bench.doing
         self.save = button(
@@ -68,14 +69,22 @@ class ExportSection(Section):
             "A command that repeats the run.",
             doing(partial(self._copy, Repeat.command)),
         )
+        self.annotations = AnnotationCarrier(self.pairing)
+        self.qupath = button(
+            "QuPath…",
+            "Carry the objects of a GeoJSON file to the other image. Or drop the file here.",
+            self.annotations.choose,
+        )
+        self.transform = TransformExport(self.bench)
         column(
             self.more,
-            row("Carry", self.layer),
+            row("Carry", self.layer, self.qupath),
             row("", self.direction, self.apply),
+            self.transform,
             row(self.synthesise),
             row(self.copy_python, self.copy_command),
         )
-        self.lay_out(row(self.save, self.save_work, self.open_work))
+        self.lay_out(self.annotations, row(self.save, self.save_work, self.open_work))
         self.pairing.changed.connect(self._list_layers)
         self.bench.settled.connect(self._refresh)
         self._list_layers()
@@ -98,7 +107,8 @@ class ExportSection(Section):
         unaligned = obstacle or (
             "" if state and state.is_aligned else "Register, or fit pairs first."
         )
-        for control in (self.save, self.apply, self.synthesise, self.layer, self.direction):
+        carrying = self.apply, self.layer, self.direction, self.qupath
+        for control in (self.save, self.synthesise, self.transform.save, *carrying):
             allow(control, unaligned)
         unrun = "" if state and request_of(state) else "Let a registration finish first."
         for control in (self.copy_python, self.copy_command):

@@ -15,7 +15,7 @@ from napari_reg.workspace import State
 from napari_reg.workspace.measures import Measures
 
 _STATISTICS = ("mean", "median", "worst")
-_WORDS = {"ok": "OK", "doubtful": "Doubtful", "failed": "Failed"}
+WORDS = {"ok": "OK", "doubtful": "Doubtful", "failed": "Failed"}
 # Dark enough for white text in either theme.
 _COLOURS = {"ok": "#0b7a5c", "doubtful": "#9a6200", "failed": "#b3261e", "": "#5a626c"}
 
@@ -102,8 +102,9 @@ class Figures(QWidget):
 
 def _judgement(state: State, verdict: Verdict | None) -> tuple[str, str]:
     how = "" if state.is_as_registered else "by hand" if state.fitted else "not a finished run"
+    how = "loaded" if state.source else how
     if verdict:
-        return verdict.status, f"{_WORDS[verdict.status]}{how and f' ({how})'}. {verdict.reason}"
+        return verdict.status, f"{WORDS[verdict.status]}{how and f' ({how})'}. {verdict.reason}"
     return "", "Checking…" if state.is_aligned else "Not aligned yet."
 
 
@@ -126,6 +127,8 @@ def _notes(measures: Measures) -> str:
             f"The annotators differ by {figure(floor['mean'])} {unit} on average "
             f"({floor['pairs']} pairs): a TRE below that means little."
         )
+    if state.source:
+        notes.append(f"Read from {state.source}.")
     if state.is_as_registered and (run := state.outcome):
         notes.append(run.choice or f"Preset {run.preset}.")
         notes.append(f"{run.seconds:.1f} s on {run.device.upper()}.")

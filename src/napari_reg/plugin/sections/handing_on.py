@@ -1,0 +1,138 @@
+"""Files for other tools: the transform in their formats, and QuPath's objects carried over."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QCheckBox, QFrame, QWidget
+
+from napari_reg import io
+from napari_reg.errors import InputError
+from napari_reg.plugin.bench import Bench, Work
+from napari_reg.plugin.layers.outlines import outline_layer
+from napari_reg.plugin.layers.showing import LayerData
+from napari_reg.plugin.pairing import Pairing
+from napari_reg.plugin.widgets import (
+    Combo,
+    Text,
+    ask_to_open,
+    ask_to_save,
+    button,
+    column,
+    describe,
+    row,
+)
+from napari_reg.workspace.carrying import Carrier
+from napari_reg.workspace.state import SIDES, Side, other
+
+_FORMATS = {
+    "ITK, ANTs, Slicer": ("itk", ".h5"),
+    "ITK field": ("itk", ".nii.gz"),
+    "Plain matrix": ("matrix", ".txt"),
+    "NiftyReg matrix": ("niftyreg", ".txt"),
+    "FSL matrix": ("fsl", ".mat"),
+    "Learn2Reg field": ("learn2reg", ".nii.gz"),
+    "BigWarp landmarks": ("bigwarp", ".csv"),
+}
+_GEOJSON = "GeoJSON (*.geojson *.json);;All files (*)"
+
+
+class TransformExport(QWidget):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__()
+        self.bench = bench
+        self.format = Combo("The tool that is to read the transform.", lambda _: None)
+        self.format.offer(_FORMATS.items(), None)
+        self.inverse = describe(
+            QCheckBox("Inverse"), "Write the opposite registration, of fixed onto moving."
+        )
+        self.save = button("Write…", "Write the transform alone.", bench.doing(self._ask))
+        column(self, row("For", self.format, self.inverse, self.save))
+
+    def _ask(self, work: Work) -> None:
+        (format, suffix), inverse = self.format.value, self.inverse.isChecked()
+        pair, transform = work.workspace.pair, work.workspace.state.transform
+        folder = pair.moving.path.parent if pair.moving.path else Path()
+
+        def write(path: Path) -> None:
+            if not path.suffix:
+                path = _with_unseen_suffix(path, suffix)
+            images = pair.fixed, pair.moving
+            job = partial(io.write_transform, transform, path, *images, format, inverse=inverse)
+            self.bench.tell("Writing…")
+            self.bench.chores.submit(job, lambda _: self.bench.tell(f"Wrote {path}"))
+
+        name = f"{'inverse' if inverse else 'transform'}{suffix}"
+        ask_to_save(self, "Write the transform", str(folder / name), write)
+
+
+class AnnotationCarrier(QFrame):
+    """Shows only while it asks on which image a file's objects were drawn."""
+
+    def __init__(self, pairing: Pairing) -> None:
+        super().__init__()
+        self.pairing, self.bench = pairing, pairing.bench
+        self._files: list[Path] = []
+        self.question = Text()
+        self.sides = {
+            side: button(
+                side.capitalize(),
+                f"Carry them from the {side} image to the {other(side)} one.",
+                self.bench.doing(partial(self._answer, side)),
+            )
+            for side in SIDES
+        }
+        cancel = button("Cancel", "Carry nothing.", partial(self.take, []))
+        layout = column(self, self.question, row(*self.sides.values(), cancel))
+        layout.setContentsMargins(4, 4, 4, 4)
+        self.setObjectName("offer")
+        self.bench.opened.connect(partial(self.take, []))
+        self.hide()
+
+    def choose(self) -> None:
+        ask_to_open(self, "Carry QuPath objects", _GEOJSON, lambda path: self.take([path]))
+
+    def take(self, paths: Sequence[Path]) -> None:
+        self._files = list(paths)
+        self.setVisible(bool(paths))
+        self.question.say(f"On which image was '{paths[0].name}' drawn?" if paths else "")
+
+    def _answer(self, side: Side, work: Work) -> None:
+        state, path = work.workspace.state, self._files[0]
+        if self.bench.obstacle or not state.is_aligned:
+            raise InputError(self.bench.obstacle or "Register, or load a transform first.")
+        carrier = Carrier(work.workspace.pair, state.transform, side)
+
+        def carry(out: Path) -> tuple[str, LayerData | None]:
+            out = out if out.suffix else _with_unseen_suffix(out, ".geojson")
+            drawn = io.read_annotations(path)
+            carried = carrier.annotations(drawn)
+            io.write_annotations(carried, out)
+            count = carrier.count_contradicted(drawn if side == "fixed" else carried)
+            doubt = f" The images contradict the alignment at {count:,} of them." * bool(count)
+            where = "" if side == "moving" else " See them under Original layers."
+            layer = outline_layer(carried, work.taken[other(side)], out.stem)
+            return f"Wrote {out.name}: {carried.summary}.{doubt}{where}", layer
+
+        def show(done: tuple[str, LayerData | None]) -> None:
+            if done[1]:
+                self.pairing.add(done[1])
+            self.bench.tell(done[0])
+
+        def start(out: Path) -> None:
+            self.take(self._files[1:])
+            self.bench.tell("Carrying the objects…")
+            self.bench.chores.submit(partial(carry, out), show)
+
+        suggestion = path.with_name(f"{path.stem}-on-{other(side)}.geojson")
+        ask_to_save(self, "Save the carried objects", str(suggestion), start, _GEOJSON)
+
+
+def _with_unseen_suffix(path: Path, suffix: str) -> Path:
+    """The dialog has not asked about replacing a file of this longer name."""
+    path = path.with_name(path.name + suffix)
+    if path.exists():
+        raise InputError(f"'{path}' exists already; give its whole name to replace it.")
+    return path
