@@ -17,7 +17,7 @@ from networks import at_any_angle, mean_dice, registered, rotation_errors, row, 
 import napari_reg as nr
 from napari_reg.geometry import matrices
 from napari_reg.stages import Network, Pose
-from napari_reg.training.deformation import deformation_task
+from napari_reg.training.deformation_setup import deformation_task
 from napari_reg.training.loop import Task, train
 from napari_reg.training.pose import PoseTask
 

@@ -82,6 +82,10 @@ PRESETS: dict[str, Preset] = {
         "A pretrained network alone, for two roughly aligned brains in one contrast.",
         (Network(iterations=4),),
     ),
+    "brain-polished": Preset(
+        "The same network, and then a few steps of optimisation.",
+        (Network(iterations=2), Deformable(polish=True, steps=(6, 10))),
+    ),
     "pose-network": Preset(
         "A pretrained network that finds the affine between coronal brain slices, at any angle.",
         (Pose(),),

@@ -71,7 +71,16 @@ def register_steps(
     lead, landmarks = _use_of(landmarks, plans[0].stages, has_start=initial is not None)
     pair = replace(pair, landmarks=landmarks.having("fit"))
 
-    best = yield from _best_attempt(plans, lead, pair, inputs.start(pair, initial))
+    start, fallback = inputs.start(pair, initial), ""
+    try:
+        best = yield from _best_attempt(plans, lead, pair, start)
+    except RuntimeError as error:  # MPS has no class of its own for this
+        if device == "cpu" or "out of memory" not in str(error):
+            raise
+        fallback = f"The device '{device}' ran out of memory, so this ran on the CPU."
+    if fallback:  # outside the handler, whose traceback would keep the device's memory
+        pair = Pair(pair.fixed, pair.moving, pair.landmarks, "cpu", pair.hinted)
+        best = yield from _best_attempt(plans, lead, pair, start)
     # Only now, so that the check landmarks cannot sway the choice between plans.
     verdict = checked(best.verdict, pair, best.transform, landmarks.having("check"))
     return Result(
@@ -80,9 +89,9 @@ def register_steps(
         fixed_grid=pair.fixed.grid,
         moving_grid=pair.moving.grid,
         preset=best.plan.preset,
-        choice=best.plan.choice,
+        choice=f"{best.plan.choice} {fallback}".strip(),
         recipe=best.plan.stages,
-        device=device,
+        device=pair.device,
         seconds=time.perf_counter() - began,
         landmarks=landmarks or None,
         evidence=best.evidence,

@@ -13,7 +13,7 @@ import napari_reg as nr
 from napari_reg.cli import app
 from napari_reg.stages import Network, Pose
 from napari_reg.training import loop
-from napari_reg.training.deformation import deformation_task
+from napari_reg.training.deformation_setup import deformation_task
 from napari_reg.training.pose import PoseTask
 
 SMALL = {"size": 32, "stride": 1, "widths": (8, 8)}

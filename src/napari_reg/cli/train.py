@@ -93,7 +93,7 @@ def deformable(
     The images should be roughly aligned already. Labels are used where there are any.
     """
     with explained():
-        from napari_reg.training.deformation import deformation_task
+        from napari_reg.training.deformation_setup import deformation_task
         from napari_reg.training.loop import check_destination
 
         check_destination(out)

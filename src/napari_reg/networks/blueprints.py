@@ -64,7 +64,7 @@ class DeformationBlueprint(Blueprint):
         from napari_reg.networks.symmetric import SymmetricNetwork
 
         kinds = {"voxelmorph": VoxelMorph, "symmetric": SymmetricNetwork}
-        return kinds.get(self.architecture, PyramidNetwork)(self)  # type: ignore[abstract]
+        return kinds.get(self.architecture, PyramidNetwork)(self)
 
 
 class PoseBlueprint(Blueprint):

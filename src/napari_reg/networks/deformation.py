@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,32 +11,9 @@ from torch.nn import functional as F
 
 from napari_reg.networks import flows
 from napari_reg.networks.blueprints import DeformationBlueprint
+from napari_reg.networks.flows import Estimate
 from napari_reg.networks.iterstop import SINGLE_PASS, IterStop
 from napari_reg.networks.layers import Encoder, Estimator, FlowHead, channels_last, layer
-
-
-class Estimate(NamedTuple):
-    """The deformation so far, on the lattice of a level, counted from the coarsest.
-
-    `flow` leads into the moving image. It starts in the fixed image, unless there is a
-    `fixed_flow`: then both start halfway between the images, and that one leads into the fixed.
-    """
-
-    level: int
-    flow: Tensor
-    fixed_flow: Tensor | None = None
-    likeness: float = 0.0  # where IterStop has measured it
-    features: Tensor | None = None  # what a pyramid compared: the fixed images', then the moving
-
-    def resized(self, shape: torch.Size) -> Estimate:
-        back = None if self.fixed_flow is None else flows.resized(self.fixed_flow, shape)
-        return Estimate(self.level, flows.resized(self.flow, shape), back)
-
-    def aligned(self, fixed: Tensor, moving: Tensor) -> tuple[Tensor, Tensor]:
-        """Return two images of the flow's shape, each as it is seen from where the flow starts."""
-        if self.fixed_flow is not None:
-            fixed = flows.warped(fixed, self.fixed_flow).to(fixed)
-        return fixed, flows.warped(moving, self.flow).to(moving)
 
 
 class DeformationNetwork(nn.Module):

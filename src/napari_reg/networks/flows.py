@@ -6,9 +6,34 @@ All of it stays in float32 under mixed precision, where a position would lose it
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from napari_reg.deferred import F, Tensor, torch
 from napari_reg.geometry import filters, sampling
+
+
+class Estimate(NamedTuple):
+    """The deformation so far, on the lattice of a level, counted from the coarsest.
+
+    `flow` leads into the moving image. It starts in the fixed image, unless there is a
+    `fixed_flow`: then both start halfway between the images, and that one leads into the fixed.
+    """
+
+    level: int
+    flow: Tensor
+    fixed_flow: Tensor | None = None
+    likeness: float = 0.0  # where IterStop has measured it
+    features: Tensor | None = None  # what a pyramid compared: the fixed images', then the moving
+
+    def resized(self, shape: torch.Size) -> Estimate:
+        back = None if self.fixed_flow is None else resized(self.fixed_flow, shape)
+        return Estimate(self.level, resized(self.flow, shape), back)
+
+    def aligned(self, fixed: Tensor, moving: Tensor) -> tuple[Tensor, Tensor]:
+        """Return two images of the flow's shape, each as it is seen from where the flow starts."""
+        if self.fixed_flow is not None:
+            fixed = warped(fixed, self.fixed_flow).to(fixed)
+        return fixed, warped(moving, self.flow).to(moving)
 
 
 def warped(values: Tensor, flow: Tensor) -> Tensor:

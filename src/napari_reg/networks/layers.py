@@ -98,7 +98,7 @@ class Estimator(nn.Module):
     def forward(self, fixed: Tensor, moving: Tensor) -> Tensor:
         inputs = [fixed, moving]
         if self.offsets:
-            planes = (features.contiguous().float() for features in inputs)
-            inputs.append(correlation_volume(*planes, self.offsets).to(fixed))  # type: ignore[call-arg]
+            first, second = (features.contiguous().float() for features in inputs)
+            inputs.append(correlation_volume(first, second, self.offsets).to(fixed))
         hidden = self.entry(torch.cat([channels_last(part) for part in inputs], dim=1))
         return self.head(hidden + self.residual(hidden))

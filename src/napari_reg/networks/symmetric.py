@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from napari_reg.networks import flows
-from napari_reg.networks.deformation import Estimate, PyramidNetwork
+from napari_reg.networks.deformation import PyramidNetwork
+from napari_reg.networks.flows import Estimate
 
 # Gives the kernel (1, 2, 1) / 4. Neighbours then differ by no more than the largest value before.
 _SIGMA = 0.699

@@ -27,6 +27,10 @@ class Warp:
     def zero(cls, grid: Grid, like: Tensor) -> Warp:
         return cls(grid, like.new_zeros(grid.ndim, *grid.shape))
 
+    @classmethod
+    def of(cls, field: DisplacementField, like: Tensor) -> Warp:
+        return cls(field.grid, _mixed(field.grid.inverse_affine[:-1, :-1], field.vectors.to(like)))
+
     def transform(self) -> DisplacementField:
         return DisplacementField(self.grid, _mixed(self.grid.affine[:-1, :-1], self.shift))
 

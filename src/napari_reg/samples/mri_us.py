@@ -25,7 +25,7 @@ _TISSUES = {
     "tumour": (350, 0.55),
     "necrosis": (220, 0.3),
 }
-_T1, _ECHO = ({name: both[side] for name, both in _TISSUES.items()} for side in (0, 1))
+T1, _ECHO = ({name: both[side] for name, both in _TISSUES.items()} for side in (0, 1))
 
 
 def mri_us(seed: int = 0) -> Sample:
@@ -58,7 +58,7 @@ def mri_us(seed: int = 0) -> Sample:
 def _t1(rng: np.random.Generator, head: Head, grid: Grid) -> np.ndarray:
     points = grid.points().reshape(-1, 3)
     coil_bias = 1 + points @ (0.0005, -0.0007, 0.0004)
-    signal = head.paint(points, _T1, blur=1.6) * coil_bias
+    signal = head.paint(points, T1, blur=1.6) * coil_bias
     noisy = abs(signal + 14 * rng.standard_normal(len(signal), np.float32))
     return noisy.astype(np.int16).reshape(grid.shape)
 

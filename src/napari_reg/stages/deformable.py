@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import matmul
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -17,7 +20,7 @@ from napari_reg.optimisation.warp import Warp
 from napari_reg.similarity.regularisers import REGULARISERS, Regulariser
 from napari_reg.stages import optional
 from napari_reg.stages.base import Progress, RefiningStage, setting
-from napari_reg.transforms import Transform
+from napari_reg.transforms import Affine, DisplacementField, Transform
 
 # A deformation that moves nothing further than this, in pixels of the finest copy, is only noise.
 _NEGLIGIBLE = 0.35
@@ -57,6 +60,9 @@ class Deformable(RefiningStage):
         0.5, "The share of the fit landmarks' error that each step takes back.", ge=0, le=1
     )
     only_if_needed: bool = optional.only_if_needed()
+    polish: bool = setting(
+        False, "Carry on with the deformation so far, such as a network's, instead of adding one."
+    )
     inverse_consistent: bool = setting(
         False, "Also align the other way round, and make the two agree. Takes twice as long."
     )
@@ -65,12 +71,15 @@ class Deformable(RefiningStage):
     )
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
-        scene = self.scene(pair, start)
+        *outer, last = start.parts
+        field = last if self.polish and type(last) is DisplacementField else None
+        base = reduce(matmul, outer or [Affine.identity(pair.ndim)]) if field else start
+        scene = self.scene(pair, base.with_units(start.fixed_unit, start.moving_unit))
         scene.require_overlap()
-        steps = self._steps(scene)
+        steps = self._steps(scene, field)
         return optional.if_needed(steps, pair, start) if self.only_if_needed else steps
 
-    def _steps(self, scene: Scene) -> Iterator[Progress]:
+    def _steps(self, scene: Scene, first: DisplacementField | None) -> Iterator[Progress]:
         finest = scene.spacing_for(self.megapixels * 1e6)
         spacings = scene.ladder(finest, len(self.steps))
         counts = self.steps[-len(spacings) :]
@@ -83,10 +92,10 @@ class Deformable(RefiningStage):
             fixed = fixed.trimmed()
             lattice = fixed.grid.coarsened(max(spacing, self.cell * finest))
             flows = self._flows(fixed, moving)
-            warps = [
-                warp.on(lattice)
-                for warp in warps or [Warp.zero(lattice, fixed.values)] * len(flows)
-            ]
+            if not warps:
+                there = Warp.of(first, fixed.values) if first else Warp.zero(lattice, fixed.values)
+                warps = [there, replace(there, shift=-there.shift)][: len(flows)]
+            warps = [warp.on(lattice) for warp in warps]
             length = self.step_size * spacing / max(spacing, self.cell * finest)
             for step in range(count):
                 settling = 1 - 0.5 * step / count if spacing == finest else 1

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from napari_reg.deferred import torch
+from napari_reg.deferred import Tensor
 from napari_reg.geometry import Grid, Pair
 from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.networks.blueprints import DeformationBlueprint
+from napari_reg.networks.flows import Estimate
 from napari_reg.networks.iterstop import IterStop, StopMeasure
 from napari_reg.networks.views import CONTRASTS, viewed
 from napari_reg.optimisation.scene import Scene
@@ -22,7 +23,7 @@ from napari_reg.stages.base import Progress, Stage, ignore_padding, setting
 from napari_reg.transforms import Transform
 
 if TYPE_CHECKING:
-    from napari_reg.networks.deformation import Estimate
+    from napari_reg.networks.deformation import DeformationNetwork
 
 # How far past the part that both images cover the network still looks, as a share of its width.
 _MARGIN = 0.12
@@ -65,8 +66,8 @@ class Network(Stage):
         steps = self._steps(scene, network)
         return optional.if_needed(steps, pair, start) if self.only_if_needed else steps
 
-    def _steps(self, scene: Scene, network: torch.nn.Module) -> Iterator[Progress]:
-        blueprint: DeformationBlueprint = network.blueprint  # type: ignore[assignment]
+    def _steps(self, scene: Scene, network: DeformationNetwork) -> Iterator[Progress]:
+        blueprint = network.blueprint
         lattice = _lattice(scene, blueprint.size * self.zoom, blueprint.multiple)
         spacing = float(lattice.spacing[0])
         fixed, moving = (
@@ -75,7 +76,7 @@ class Network(Stage):
         )
         stop, runs = IterStop(self.iterations, self.stop_measure, self.threshold), Counter[int]()
         total = len(blueprint.widths) * self.iterations + 1
-        for estimate in network.estimates(fixed, moving, stop):  # type: ignore[operator]
+        for estimate in network.estimates(fixed, moving, stop):
             runs[estimate.level] += 1
             step = estimate.level * self.iterations + runs[estimate.level]
             note = f"level {estimate.level + 1}, run {runs[estimate.level]}"
@@ -107,7 +108,7 @@ def _lattice(scene: Scene, size: float, multiple: int) -> Grid:
 
 
 def _transform(estimate: Estimate, lattice: Grid, unfold: bool = False) -> Transform:
-    def field(flow: torch.Tensor) -> Transform:
+    def field(flow: Tensor) -> Transform:
         warp = Warp(lattice.resized(flow.shape[2:]), flow[0])
         return (warp.unfolded() if unfold else warp).transform()
 

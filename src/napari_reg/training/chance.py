@@ -29,7 +29,7 @@ def clouds(
     coarse = [max(2, round(size / cell)) + 2 * margin for size in shape]
     noise = torch.from_numpy(rng.standard_normal((channels, *coarse), np.float32))
     noise = filters.gaussian(noise, [round(sigma / cell, 1)] * len(shape))
-    inner = (noise / noise.std())[(..., *[slice(margin, -margin)] * len(shape))]
+    inner = (noise / noise.std())[(slice(None), *[slice(margin, -margin)] * len(shape))]
     return filters.resize(inner, shape)
 
 

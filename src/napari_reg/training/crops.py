@@ -88,13 +88,19 @@ class OwnImages(Source):
     pairs: Sequence[tuple[Subject, Subject]] = ()
 
     def draw(self, rng: np.random.Generator) -> Crop:
-        both = self.pairs[rng.integers(len(self.pairs))] if self.pairs else _two(self.subjects, rng)
+        both = (
+            self.pairs[int(rng.integers(len(self.pairs)))]
+            if self.pairs
+            else _two(self.subjects, rng)
+        )
         fixed, moving = both
         bent, straight, _ = self.cropping.places(rng, fixed.box, fixed.width, _ADDED_BEND)
         places = bent, mapped(fixed.placing(moving), straight)
         images = [_exposed(_seen(s.image, at), rng) for s, at in zip(both, places) if s.image]
         labels = [s.labels.at(at) for s, at in zip(both, places) if s.labels]
-        return Crop(*images, (labels[0], labels[1]) if len(labels) == 2 else None, alike=True)  # type: ignore[call-arg]
+        return Crop(
+            images[0], images[1], (labels[0], labels[1]) if labels[1:] else None, alike=True
+        )
 
 
 @dataclass(frozen=True)
@@ -189,6 +195,7 @@ def _exposed(level: Level, rng: np.random.Generator) -> Level:
 def _sampled(subject: Subject, places: Tensor) -> Tensor:
     """Return the codes at each pixel's centre and on either side of it, for partial volumes."""
     assert subject.labels
-    diagonal = places[(slice(None), *[1] * len(places))] - places[(slice(None), *[0] * len(places))]
-    shifts = (share * diagonal.view(-1, *[1] * len(places)) for share in (0, -0.33, 0.33))
+    corner, flat = np.ravel_multi_index([1] * len(places), places.shape[1:]), places.flatten(1)
+    diagonal = (flat[:, corner] - flat[:, 0]).view(-1, *[1] * len(places))
+    shifts = (share * diagonal for share in (0, -0.33, 0.33))
     return torch.stack([subject.labels.at(places + shift) for shift in shifts])

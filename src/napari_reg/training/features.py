@@ -34,8 +34,8 @@ class FeatureTask(Task):
 
     def loss(self, network: Any, done: float, rng: np.random.Generator) -> Tensor:
         # Half stay simulated, so that a few own pairs do not wipe out what the network knows.
-        rows = rng.integers(len(self._own), size=BATCH // 2) if self._own else []
-        batch = [self._own[row] for row in rows]
+        own = self._own
+        batch = [own[row] for row in rng.integers(len(own), size=BATCH // 2)] if own else []
         batch += [self._stream.draw(rng) for _ in range(BATCH - len(batch))]
         return contrastive.loss(network, batch, rng)
 

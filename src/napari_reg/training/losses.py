@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import math
+from functools import reduce
+from operator import mul
 
 import numpy as np
 
@@ -56,7 +57,9 @@ def soft_dice(fixed: Tensor, moving: Tensor, flow: Tensor, back: Tensor | None =
 
 
 def roughness(flow: Tensor) -> Tensor:
-    return sum(flow.diff(dim=axis + 1).square().mean() for axis in range(len(flow))) / len(flow)  # type: ignore[return-value]
+    return torch.stack(
+        [flow.diff(dim=axis + 1).square().mean() for axis in range(len(flow))]
+    ).mean()
 
 
 def flow_error(flow: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
@@ -88,7 +91,7 @@ def _around(codes: Tensor, flow: Tensor) -> list[tuple[Tensor, Tensor]]:
     return [
         (
             codes.flatten()[first + int(np.dot(corner, strides))],
-            math.prod(along[side] for along, side in zip(shares, corner)),
+            reduce(mul, (along[side] for along, side in zip(shares, corner))),
         )
         for corner in itertools.product((0, 1), repeat=ndim)
     ]

@@ -61,7 +61,9 @@ class LabelMap:
         codes, points = self.codes.numpy().ravel(), self.grid.points().reshape(-1, self.grid.ndim)
         counts = np.bincount(codes)
         sums = np.transpose([np.bincount(codes, along) for along in points.T])
-        return {code: sums[code] / counts[code] for code in np.flatnonzero(counts > 20) if code}
+        return {
+            code: sums[code] / count for code, count in enumerate(counts) if code and count > 20
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +87,8 @@ class Subject:
         if self.labels and other.labels:
             ours, theirs = self.labels.centroids, other.labels.centroids
             if len(shared := sorted(ours.keys() & theirs.keys())) > 4 * ndim:
-                points = (np.array([side[code] for code in shared]) for side in (ours, theirs))
-                return fitting.fit_matrices("affine", *points)
+                here, there = (np.array([side[code] for code in shared]) for side in (ours, theirs))
+                return fitting.fit_matrices("affine", here, there)
         scale = np.eye(ndim) * other.width / self.width
         return matrices.about(self.box.centre, scale, other.box.centre - self.box.centre)
 
@@ -133,7 +135,7 @@ def load_subjects(
 
 
 def _load(files: Files, preparation: Preparation, size: int, codes: dict[int, int]) -> Subject:
-    labels = files.labels and _label_map(files.labels, codes)
+    labels = _label_map(files.labels, codes) if files.labels else None
     if not files.image:
         assert labels
         box = Level(labels.codes[None], labels.grid).trimmed(1)
