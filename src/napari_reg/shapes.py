@@ -25,8 +25,7 @@ from napari_reg.pointsets.verdict import folded_share, judge
 from napari_reg.quality import Verdict
 from napari_reg.quality.verdict import checked
 from napari_reg.result import Result
-from napari_reg.stages import Progress, Stage
-from napari_reg.stages.shapes import Shapes
+from napari_reg.stages import Progress, Shapes, Stage
 from napari_reg.transforms import Transform
 
 STRUCTURES = "structures.csv"
@@ -110,9 +109,13 @@ def register_points_steps(
     )
 
 
-def stage_of(recipe: Shapes | Sequence[Stage] | None, **settings: Any) -> Shapes:
+def is_for_shapes(recipe: Sequence[Any]) -> bool:
+    return len(recipe) == 1 and isinstance(recipe[0], Shapes)
+
+
+def stage_of(recipe: Shapes | Sequence[Any] | None, **settings: Any) -> Shapes:
     listed = [recipe or Shapes()] if isinstance(recipe, Stage | None) else list(recipe)
-    if len(listed) != 1 or not isinstance(listed[0], Shapes):
+    if not is_for_shapes(listed):
         raise InputError("This recipe is for images; give one whose only stage is 'shapes'.")
     return Shapes(**listed[0].model_dump() | settings)
 

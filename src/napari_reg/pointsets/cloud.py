@@ -12,7 +12,7 @@ from napari_reg.geometry import matrices
 
 # Labels lie this far apart along an extra axis, so one tree finds neighbours of the same label.
 _LABEL_GAP = 1e6
-_STRAY_SPACINGS = 3
+_STRAY_SPACINGS = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,9 @@ class Cloud:
         """The usual distance to the fourth neighbour: on a surface, the root of a point's area."""
         probes = self[:: max(1, len(self) // 2000)]
         reach = self.nearest(probes, min(5, len(self)))[0][:, -1]
-        return min(float(np.median(reach)), 1.0) if self.is_labelled else float(np.median(reach))
+        # The upper quartile, as the sparse parts of an uneven cloud are most of its area.
+        usual = float(np.percentile(reach, 75)) / 1.15
+        return min(usual, 1.0) if self.is_labelled else usual
 
     @property
     def normals(self) -> np.ndarray:
@@ -79,9 +81,11 @@ class Cloud:
         return sums_by(self.labels, self.points, len(counts)) / counts[:, None].clip(min=1)
 
     def is_stray(self) -> np.ndarray:
-        """Say which points lie alone, away from the surface that the others sample."""
-        reach = self.nearest(self, min(9, len(self)))[0][:, -1]
-        return reach > _STRAY_SPACINGS * np.median(reach)
+        """Say which points lie far from their neighbours, by the standard of those neighbours."""
+        reach, rows = self.nearest(self, min(9, len(self)))
+        reach = reach[:, -1]
+        is_alone = reach > _STRAY_SPACINGS * np.percentile(reach, 75)
+        return is_alone | (reach > _STRAY_SPACINGS * np.median(reach[rows], axis=1))
 
     def spread(self, count: int) -> np.ndarray:
         """Return the rows of at most about `count` evenly spread points, with every label."""

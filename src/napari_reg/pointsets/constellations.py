@@ -38,7 +38,9 @@ class Constellations:
         fixed, moving = self._fixed.points, self._moving.points
         own = self._own
         other = self._other[
-            tree_of(_codes(moving[self._other])).query(_codes(fixed[own]), eps=1)[1]
+            tree_of(_codes(moving.astype(np.float32)[self._other])).query(
+                _codes(fixed[own]), eps=1
+            )[1]
         ]
         found = []
         # A section can lie face down, but the mirror image of a solid is another solid.
@@ -63,7 +65,7 @@ class Constellations:
             arms = (corners[:, 1:] - corners[:, :1]).reshape(len(corners), -1)
             return np.hstack([arms / spacing, corners[:, 0] / max(0.5, 5 * spacing)])
 
-        gaps, rows = tree_of(codes(moving.points[self._other])).query(
+        gaps, rows = tree_of(codes(moving.points.astype(np.float32)[self._other])).query(
             codes(posed[self._own]), eps=1, distance_upper_bound=0.7
         )
         own, other = self._own[gaps < np.inf], self._other[rows[gaps < np.inf]]

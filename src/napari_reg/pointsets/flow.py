@@ -10,6 +10,7 @@ import numpy as np
 from napari_reg.deferred import Tensor, torch
 from napari_reg.geometry import Grid, filters, sampling
 from napari_reg.geometry.cells import corner_determinants
+from napari_reg.optimisation.warp import Warp
 from napari_reg.pointsets.cloud import lengths
 from napari_reg.pointsets.matching import Pulls
 from napari_reg.pointsets.shape import box_round
@@ -17,6 +18,7 @@ from napari_reg.transforms import DisplacementField
 
 _MARGIN = 0.3
 # A field is finished before any cell shrinks below this share of its size, and the next begins.
+# The last is smoothed wherever it would fold.
 _MIN_JACOBIAN = 0.1
 _MAX_FIELDS = 3
 _STEEPEST_STEP = 0.6
@@ -34,37 +36,32 @@ class Flow:
             points = field(points)
         return points
 
-    def begin_field(self, nodes: float, least_cell: float) -> None:
-        """Take further steps on a new lattice of at most about `nodes`."""
-        self._most = len(self.fields) + _MAX_FIELDS
-        self._begin(nodes, least_cell)
-
-    def _begin(self, nodes: float, least_cell: float) -> None:
+    def begin_field(self, nodes: float, least_cell: float, most: int = _MAX_FIELDS) -> None:
+        """Take further steps in up to `most` new fields, of at most about `nodes` each."""
         extent = np.ptp(self.points, axis=0) + 2 * _MARGIN
         self.cell = max(least_cell, (extent.prod() / nodes) ** (1 / len(extent)))
-        self._lattice = nodes, least_cell
-        self._grid = box_round(self.points, self.cell, max(_MARGIN, 2 * self.cell))
-        self._nodes = sampling.lattice(self._grid.affine, self._grid.shape, torch.empty(0))
-        self._entered, self._earlier = self.points, list(self.fields)
-        self._reached = self._nodes
+        self._next = (nodes, least_cell, most - 1) if most > 1 else None
+        grid = box_round(self.points, self.cell, max(_MARGIN, 2 * self.cell))
+        self._warp = Warp.zero(grid, torch.empty(0))
+        self._entered, self._earlier = torch.from_numpy(self.points).float(), list(self.fields)
 
     def step(self, pulls: Pulls, sigma: float) -> None:
-        """Move towards `pulls` by a step that is smooth over `sigma`, unless that must fold."""
+        """Move towards `pulls` by a step that is smooth over `sigma`."""
         grid, step = _smooth_step(self.points[pulls.rows], pulls, sigma)
-        while True:
-            at = self._reached.movedim(0, -1)
-            reached = self._reached + sampling.sample(step, grid, at, "zeros")
-            if _least_jacobian(reached, self._grid) > _MIN_JACOBIAN:
-                break
-            if self._reached is self._nodes:
-                step = step / 2
-            elif len(self.fields) < self._most:
-                self._begin(*self._lattice)
-            else:
-                return
-        field = DisplacementField(self._grid, reached - self._nodes)
-        self._reached, self.fields = reached, [*self._earlier, field]
-        self.points = field(torch.from_numpy(self._entered).float()).double().numpy()
+        warp = self._stepped(grid, step)
+        if not self._next:
+            warp = warp.unfolded()
+        elif _least_jacobian(warp) < _MIN_JACOBIAN:
+            self.begin_field(*self._next)
+            warp = self._stepped(grid, step).unfolded()
+        self._warp = warp
+        self.fields = [*self._earlier, self._warp.transform()]
+        self.points = self.fields[-1](self._entered).double().numpy()
+
+    def _stepped(self, grid: Grid, step: Tensor) -> Warp:
+        # A box's array axes are the world's, reversed.
+        shift = sampling.sample_cube(step.flip(0), self._warp.cube(grid), "zeros") / self.cell
+        return Warp(self._warp.grid, self._warp.shift + shift)
 
 
 def _smooth_step(points: np.ndarray, pulls: Pulls, sigma: float) -> tuple[Grid, Tensor]:
@@ -95,7 +92,6 @@ def _splat(grid: Grid, points: np.ndarray, values: np.ndarray) -> Tensor:
     return torch.from_numpy(sums.reshape(-1, *grid.shape))
 
 
-def _least_jacobian(reached: Tensor, grid: Grid) -> float:
-    volume = float(np.linalg.det(grid.affine))
-    least = torch.minimum if volume > 0 else torch.maximum
-    return float((functools.reduce(least, corner_determinants(reached)) / volume).min())
+def _least_jacobian(warp: Warp) -> float:
+    reached = sampling.add_lattice(warp.shift.clone(), np.eye(warp.grid.ndim + 1))
+    return float(functools.reduce(torch.minimum, corner_determinants(reached)).min())

@@ -79,6 +79,35 @@ class Sketch:
             nearest = np.minimum(nearest, rows[-1]) if len(rows) > 1 else rows[0]
         return np.array(keys), np.array(rows)
 
+    @cached_property
+    def masses(self) -> np.ndarray:
+        """The share of all the points that lies nearest to each key."""
+        owners = self.distances.argmin(axis=0)[self.samples.nearest(self._drawn)[1]]
+        counts = np.bincount(owners, minlength=len(self.keys)) + 1
+        return (counts / counts.sum()).astype(np.float32)
+
+    @cached_property
+    def crowding(self) -> np.ndarray:
+        """The log of the share of the points near each key, at two widths: a mark that bends along."""
+        from scipy.spatial.distance import cdist
+
+        squares = cdist(self.samples.points[self.keys], self._drawn.points, "sqeuclidean")
+        widths = np.array([0.1, 0.25]) * self.distances[:, self.keys].mean() / 1.3
+        shares = [np.exp(-np.minimum(squares / width**2, 50)).mean(axis=1) for width in widths]
+        return np.log(np.transpose(shares) + 1e-4)
+
+    @property
+    def openness(self) -> float:
+        """How far the keys lie apart, in steps between neighbouring ones."""
+        first, second = self._key_edges
+        points = self.samples.points
+        spread = lengths(points[self.keys] - points[self.keys].mean(axis=0)).mean()
+        return float(spread / lengths(points[first] - points[second]).mean())
+
+    @cached_property
+    def _drawn(self) -> Cloud:
+        return self.whole[np.random.default_rng(0).permutation(len(self.whole))[:4000]]
+
     def stretch(self, points: np.ndarray, counted: np.ndarray | None = None) -> tuple[float, float]:
         """Return the scale of the samples at `points`, and their mean log stretch beyond it.
 

@@ -1,4 +1,4 @@
-"""Which points belong together: by nearness, or by their distances along the shape."""
+"""Correspondences as pulls on points, and those that come from nearness."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_reg.geometry import matrices
 from napari_reg.pointsets.cloud import Cloud, lengths, sums_by, tree_of
 from napari_reg.pointsets.geodesics import Sketch
 
@@ -25,7 +24,7 @@ class Pulls(NamedTuple):
         return self if other is None else Pulls(*map(np.concatenate, zip(self, other)))
 
     def weighing(self, total: float) -> Pulls:
-        return self._replace(weights=self.weights * total / self.weights.sum())
+        return self._replace(weights=self.weights * total / (self.weights.sum() + 1e-300))
 
     def gathered(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean target and the whole weight of each of `count` points."""
@@ -75,38 +74,6 @@ def mixture_pulls(
 
 def pulls_on_samples(fixed: Sketch, here: np.ndarray, there: np.ndarray, pose: np.ndarray) -> Pulls:
     """Return pairs of points as pulls on the samples nearest to them."""
-    rows = tree_of(fixed.samples.points).query(here)[1]
+    rows = tree_of(fixed.samples.points).query(here)[1] if len(here) else np.empty(0, int)
     offsets = (fixed.samples.points[rows] - here) @ pose[:-1, :-1].T
     return Pulls(rows, there + offsets, np.ones(len(rows)))
-
-
-def geodesic_pulls(fixed: Sketch, moving: Sketch, pose: np.ndarray) -> Pulls:
-    """Match the keys so that their distances along the shape agree, starting from `pose`.
-
-    Bending a limb hardly changes those. It is entropic Gromov-Wasserstein matching (Solomon et al.,
-    2016) on ever narrower kernels, which limbs that touch mislead less than plain distances.
-    """
-    from scipy.spatial.distance import cdist
-
-    here = matrices.apply(pose, fixed.samples.points[fixed.keys])
-    there = moving.samples.points[moving.keys]
-    own, other = (side.distances[:, side.keys].astype(np.float32) for side in (fixed, moving))
-    own, other = own / own.mean(), other / other.mean()
-    plan = _balanced(cdist(here, there, "sqeuclidean").astype(np.float32) / 0.1)
-    for width in np.geomspace(2, 0.2, 24).tolist():
-        first, second = np.exp(-own / width), np.exp(-other / width)
-        cost = (first**2 @ plan.sum(axis=1))[:, None] + second**2 @ plan.sum(axis=0)
-        cost -= 2 * first @ plan @ second
-        plan = _balanced(cost / (0.02 * cost.mean()))
-    return Pulls(fixed.keys, there[plan.argmax(axis=1)], np.ones(len(here)))
-
-
-def _balanced(cost: np.ndarray) -> np.ndarray:
-    """Return the soft one-to-one matching of least cost, by Sinkhorn's iteration."""
-    cost = cost - cost.min(axis=1, keepdims=True)
-    kernel = np.exp(-np.minimum(cost - cost.min(axis=0), 25))
-    columns = np.ones(kernel.shape[1], np.float32)
-    for _ in range(12):
-        rows = 1 / (kernel @ columns)
-        columns = 1 / (rows @ kernel)
-    return rows[:, None] * kernel * columns / len(columns)

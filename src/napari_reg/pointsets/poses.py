@@ -50,8 +50,8 @@ def misfits(poses: np.ndarray, probes: Cloud, target: Cloud) -> np.ndarray:
 
 def side_lengths(corners: np.ndarray) -> np.ndarray:
     """Return the distances between all `corners` (..., K, ndim), which no pose changes."""
-    first, second = np.triu_indices(corners.shape[-2], 1)
-    return lengths(corners[..., first, :] - corners[..., second, :])
+    pairs = itertools.combinations(np.moveaxis(corners, -2, 0), 2)
+    return np.stack([lengths(first - second) for first, second in pairs], axis=-1)
 
 
 def moved(poses: np.ndarray, points: np.ndarray) -> np.ndarray:

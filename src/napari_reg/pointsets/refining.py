@@ -11,29 +11,39 @@ from napari_reg.pointsets.cloud import Cloud, lengths
 from napari_reg.pointsets.flow import Flow
 from napari_reg.pointsets.geodesics import Sketch
 from napari_reg.pointsets.matching import Pulls, mixture_pulls
-from napari_reg.pointsets.search import Trial
+from napari_reg.pointsets.search import Found
 from napari_reg.pointsets.working import Working
 
 _WIDTHS = 5
-_NODES = {2: (4_000, 60_000), 3: (40_000, 450_000)}
+_NODES = {2: (4_000, 60_000), 3: (40_000, 900_000)}
 
 
-def carried(fixed: Sketch, trial: Trial) -> Flow:
-    """Return a flow that, followed by the trial's pose, takes points where the trial has them."""
-    rest, goals = trial.start.exact or (fixed.samples.points, trial.fit.points)
-    goals = matrices.apply(np.linalg.inv(trial.fit.pose), goals)
-    pulls = Pulls(np.arange(len(rest)), goals, np.ones(len(rest)))
-    flow = Flow(np.vstack([rest, fixed.samples.points[fixed.keys]]))
-    flow.begin_field(_NODES[fixed.samples.ndim][0], 0)
-    finest = max(flow.cell, Cloud(rest, np.zeros(len(rest), int)).spacing)
-    for sigma in np.geomspace(max(0.5, finest), finest, _WIDTHS):
+def carried(fixed: Sketch, found: Found) -> Flow:
+    """Return a flow that, followed by the pose, takes points where they were found to belong."""
+    here, goals = found.here, matrices.apply(np.linalg.inv(found.pose), found.there)
+    pulls = Pulls(np.arange(len(here)), goals, np.ones(len(here)))
+    flow = Flow(np.vstack([here, fixed.samples.points[fixed.keys]]))
+    apart = Cloud(here, np.zeros(len(here), int)).spacing
+
+    def left() -> float:
+        return float(np.sqrt(np.mean(lengths(goals - flow.points[: len(here)]) ** 2)))
+
+    def follow(sigma: float, steps: int, worthwhile: float) -> None:
         before = np.inf
-        for _ in range(8):
-            left = np.sqrt(np.mean(lengths(goals - flow.points[: len(rest)]) ** 2))
-            if left < 0.05 * fixed.whole.spacing or left > 0.9 * before:
-                break
+        for _ in range(steps):
+            if not 0.05 * fixed.whole.spacing < (now := left()) < (1 - worthwhile) * before:
+                return
             flow.step(pulls, sigma)
-            before = left
+            before = now
+
+    nodes = _NODES[fixed.samples.ndim][0]
+    flow.begin_field(nodes, 0)
+    finest = max(flow.cell, apart)
+    for sigma in np.geomspace(max(0.5, finest), finest, _WIDTHS):
+        follow(sigma, 8, 0.1)
+    if left() > apart:  # parts that touch must come apart, which takes finer cells
+        flow.begin_field(3 * nodes, 0)
+        follow(max(flow.cell, 0.7 * apart), 24, 0.01)
     return flow
 
 
@@ -47,7 +57,7 @@ def refined(
     may_slide = working.moving.sketch.is_surface
     spacing, count = max(fixed.spacing, moving.spacing), len(fixed)
     flow.points = flow.moved(np.vstack([fixed.points, marks]))
-    flow.begin_field(np.clip(4 * count, *_NODES[fixed.ndim]), spacing / 2)
+    flow.begin_field(np.clip(4 * count, *_NODES[fixed.ndim]), spacing / 2, most=1)
     # Labels leave less room for false matches, so finer detail can be trusted.
     finest = max(detail * spacing / (1 + fixed.is_labelled), flow.cell)
     pinned = Pulls(count + np.arange(len(marks)), goals, np.ones(len(marks)))

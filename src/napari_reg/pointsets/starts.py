@@ -11,13 +11,16 @@ from napari_reg.geometry import Landmarks, matrices
 from napari_reg.pointsets.cloud import lengths
 from napari_reg.pointsets.constellations import Constellations
 from napari_reg.pointsets.geodesics import Sketch
-from napari_reg.pointsets.matching import Pulls, geodesic_pulls, pulls_on_samples
+from napari_reg.pointsets.matching import Pulls, pulls_on_samples
 from napari_reg.pointsets.poses import search_poses
+from napari_reg.pointsets.transport import geodesic_pulls
 from napari_reg.pointsets.working import Working
 from napari_reg.transforms import Affine, fit_transform
 from napari_reg.transforms.fitting import fit_matrices, spanned_by_pairs, spanned_dimensions
 
 _POSES = 5
+# A surface with more points than this was sampled; they are not things of their own.
+_MOST_ON_A_SURFACE = 20_000
 
 
 class Start(NamedTuple):
@@ -44,13 +47,14 @@ def _anywhere(fixed: Sketch, moving: Sketch, stated: np.ndarray) -> list[Start]:
     """Return the starts worth trying, with those that win a tie first."""
     if labelled := _from_labels(fixed, moving):
         return [labelled]
-    exact = [] if fixed.is_mesh else _from_constellations(fixed, moving, None)
+    is_scan = fixed.is_mesh or (fixed.is_surface and len(fixed.whole) > _MOST_ON_A_SURFACE)
+    exact = [] if is_scan else _from_constellations(fixed, moving, None)
     if exact and fixed.is_filled:  # whose outline says nothing more
         return exact
     # Either the stated size is right, or the two are the same whole at different sizes.
     scale = float(matrices.mean_scale(stated))
     own, other = (side.distances[:, side.keys].mean() for side in (fixed, moving))
-    scales = [scale] if 0.85 < other / own / scale < 1.18 else [scale, other / own]
+    scales = [scale] if 0.75 < other / own / scale < 1.33 else [scale, other / own]
     ranked = [search_poses(fixed, moving, scale, _POSES) for scale in scales]
     rigid = [Start(pose) for poses in ranked for pose in poses[:2]]
     bent = _by_geodesics(fixed, moving, [pose for poses in ranked for pose in poses])
@@ -58,7 +62,7 @@ def _anywhere(fixed: Sketch, moving: Sketch, stated: np.ndarray) -> list[Start]:
 
 
 def _by_geodesics(fixed: Sketch, moving: Sketch, poses: list[np.ndarray]) -> Iterator[Start]:
-    if not fixed.is_surface:
+    if not (fixed.is_surface and moving.is_surface):
         return
     seen: list[np.ndarray] = []
     for pose in poses:

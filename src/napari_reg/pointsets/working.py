@@ -66,6 +66,11 @@ class Working:
     def stated_scale(self) -> float:
         return float(matrices.mean_scale(self.stated))
 
+    def reversed(self) -> Working:
+        """Return the same problem from the moving side."""
+        stated = np.linalg.inv(self.stated)
+        return Working(self.moving, self.fixed, self.landmarks[::-1], stated, self.initial)
+
     def in_world(self, pose: np.ndarray, fields: Sequence[DisplacementField] = ()) -> Transform:
         """Return the whole map that goes through `fields` in turn, and then `pose`."""
         to_world, radius = self.fixed.to_world, self.fixed.radius

@@ -14,6 +14,7 @@ from napari_reg.stages.linear import Linear
 from napari_reg.stages.network import Network
 from napari_reg.stages.pose import Pose
 from napari_reg.stages.search import Search
+from napari_reg.stages.shapes import Shapes
 
 __all__ = [
     "STAGES",
@@ -27,6 +28,7 @@ __all__ = [
     "Pose",
     "Progress",
     "Search",
+    "Shapes",
     "Stage",
     "stage_from_settings",
 ]
@@ -43,6 +45,7 @@ STAGES: dict[str, type[Stage]] = {
         DisplacementSearch,
         Network,
         Deformable,
+        Shapes,
     )
 }
 

@@ -8,17 +8,16 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from napari_reg.geometry import Landmarks, Pair
-from napari_reg.pointsets import refining, search
+from napari_reg.pointsets import refining
 from napari_reg.pointsets.blend import Blend, Regulariser
+from napari_reg.pointsets.geodesics import Sketch
 from napari_reg.pointsets.labels import Use, shape_of_labels
+from napari_reg.pointsets.search import search
 from napari_reg.pointsets.shape import Shape
-from napari_reg.pointsets.starts import starts_for
 from napari_reg.pointsets.verdict import measured
 from napari_reg.pointsets.working import Working
 from napari_reg.stages.base import Progress, Stage, setting
 from napari_reg.transforms import Affine, DisplacementField, Transform
-
-_ROUNDS = 25
 
 
 class Shapes(Stage):
@@ -66,35 +65,34 @@ class Shapes(Stage):
         is_header = isinstance(start, Affine) and np.array_equal(start.matrix, pair.header_matrix)
         yield from self.align(fixed, moving, pair.landmarks, None if is_header else start)
 
+    def blend_on(self, sketch: Sketch) -> Blend:
+        return Blend(sketch, **self.model_dump(exclude={"method", "steps", "detail", "use"}))
+
     def align(
         self, fixed: Shape, moving: Shape, landmarks: Landmarks | None, initial: Transform | None
     ) -> Generator[Progress, None, dict[str, Any]]:
         """Yield the transform so far, and return the figures that the verdict needs."""
         working = Working.of(fixed, moving, landmarks or Landmarks.empty(fixed.ndim), initial)
-        sketch, starts = working.fixed.sketch, starts_for(working)
-        total = len(starts) + self.steps + 2
-        steps = iter(range(1, total + 1))
 
-        def progress(cost: float, fields: Sequence[DisplacementField] = ()) -> Progress:
-            step, whole = next(steps), working.in_world(best.fit.pose, fields)
-            return Progress(step, total, -cost, whole, stage=self, fraction=step / total)
+        def progress(
+            done: float, cost: float, fields: Sequence[DisplacementField] = ()
+        ) -> Progress:
+            whole = working.in_world(pose, fields)
+            return Progress(round(100 * done), 100, -cost, whole, stage=self, fraction=done)
 
-        blend = Blend(sketch, **self.model_dump(exclude={"method", "steps", "detail", "use"}))
-        fitter = search.Fitter(
-            blend, working.moving.sketch, working.landmarks, working.stated_scale
-        )
-        trials: list[search.Trial] = []
-        for start in starts:
-            trials.append(fitter.tried(start))
-            best, margin = search.chosen(trials)
-            yield progress(best.misfit)
+        searching = search(working, self.blend_on)
+        while True:
+            try:
+                share, pose, misfit = next(searching)
+            except StopIteration as stop:
+                found = stop.value
+                break
+            yield progress(share / 2, misfit)
 
-        best = fitter.finished(best, _ROUNDS)
-        flow = refining.carried(sketch, best)
-        yield progress(best.misfit, flow.fields)
-        for distance in refining.refined(flow, working, best.fit.pose, self.detail, self.steps):
-            yield progress(distance, flow.fields)
-
-        figures = measured(working, best.fit.pose, flow)
-        yield progress(figures["mean_distance"] / working.moving.radius, flow.fields)
-        return figures | {"margin": margin, "cost": fitter.cost(best.fit)}
+        flow = refining.carried(working.fixed.sketch, found)
+        steps = refining.refined(flow, working, pose, self.detail, self.steps)
+        for step, distance in enumerate(steps, 1):
+            yield progress(0.5 + 0.45 * step / self.steps, distance, flow.fields)
+        figures = measured(working, pose, flow)
+        yield progress(1, figures["mean_distance"] / working.moving.radius, flow.fields)
+        return figures | {"margin": found.margin, "cost": found.cost}
