@@ -121,7 +121,9 @@ class Result:
 
     def _picture_names(self) -> dict[str, str]:
         kept = unchanged_files(*self._loaded_from) if self._loaded_from else {}
-        names = {role: kept[role] for role in ("warped", "overlay", "structures") if role in kept}
+        names: dict[str, str] = {
+            role: kept[role] for role in ("warped", "overlay", "structures") if role in kept
+        }
         if self.fixed and self.moving:
             names = _picture_names(self.fixed, self.moving)
         return names | {role: name for role, (name, _) in self.attachments.items()}

@@ -97,6 +97,7 @@ def test_only_what_changed_is_redone_and_a_fix_outlasts_all_but_other_pixels(tmp
     assert run(None, moved / "out")[1] == []
     assert run(None, out, pixel_sizes=(2.6, 1.84))[1] == ["b", "c"]
     assert run(folders, out)[1] == []  # the pixel sizes are remembered
+    assert Batch.plan(out, pixel_sizes=(0, None)).pairs[0].fixed_pixel_size is None
     assert run(None, out, [Linear(levels=1, megapixels=0.004)])[1] == ["b", "c"]
     assert nr.load_result(out / "a").preset == "by hand"
 

@@ -22,7 +22,7 @@ from napari_reg.errors import InputError
 from napari_reg.io.files import check_version, reading
 from napari_reg.io.overlay import thumbnail
 from napari_reg.io.pages import as_jpeg
-from napari_reg.io.pair_list import ListedPair, as_pixel_size
+from napari_reg.io.pair_list import ListedPair, PixelSize, as_pixel_size
 from napari_reg.io.result_folder import REPORT, free_path, read_report, unchanged_files
 from napari_reg.presets import PRESETS
 from napari_reg.result import Result, load_result
@@ -111,20 +111,23 @@ class Batch:
         *,
         is_series: bool = False,
     ) -> Batch:
-        """Return a batch that can be run. What is not given stays as in the folder's last run."""
+        """Return a batch that can be run. What is not given stays as in the folder's last run.
+
+        A pixel size of 0 drops the last run's.
+        """
         has_run = (Path(folder) / INDEX).exists()
         earlier = cls.open(folder) if has_run or pairs is None else cls(Path(folder), [])
+        is_resumed = pairs is None
         if pairs is None:
             pairs, is_series = earlier.pairs, earlier.is_series
         if not pairs:
             raise InputError("There are no pairs; give at least one.")
         for side, size in zip(("fixed", "moving"), pixel_sizes):
             key = f"{side}_pixel_size"
-            before = {getattr(pair, key) for pair in earlier.pairs}
-            if size is None and len(before) == 1 and not any(getattr(p, key) for p in pairs):
-                size = before.pop()
-            if size is not None:
-                sized: dict[str, Any] = {key: as_pixel_size(size)}
+            if size is None and not any(getattr(pair, key) for pair in pairs):
+                size = earlier.pixel_size(side)
+            if size or (size == 0 and is_resumed):
+                sized: dict[str, Any] = {key: as_pixel_size(size) if size else None}
                 pairs = [replace(pair, **sized) for pair in pairs]
         batch = cls(earlier.folder, pairs, preset or earlier.preset, is_series)
         batch._check_folder()
@@ -140,6 +143,11 @@ class Batch:
     @property
     def scratch(self) -> Path:
         return self.folder / ".napari-reg"
+
+    def pixel_size(self, side: str) -> PixelSize | None:
+        """Return the pixel size that was given for all the fixed or all the moving images."""
+        sizes = {getattr(pair, f"{side}_pixel_size") for pair in self.pairs}
+        return sizes.pop() if len(sizes) == 1 else None
 
     def place_of(self, pair: ListedPair) -> Path:
         return self.folder / pair.folder_name
@@ -256,7 +264,7 @@ class Batch:
         with self._changing():
             for old in (self.scratch / "replaced").iterdir():
                 self._retire(old)
-            for draft in self.scratch.glob("draft-*"):
+            for draft in (*self.scratch.glob("draft-*"), *self.scratch.glob(".napari-reg-*")):
                 shutil.rmtree(draft, ignore_errors=True)
 
     def _retire(self, old: Path) -> None:

@@ -57,6 +57,9 @@ def notes_on(batch: Batch) -> Iterator[str]:
                 outdated.append(record)
     method = f"the preset {batch.preset}" if isinstance(batch.preset, str) else "a recipe"
     note = f"{len(rows) - kept} to register with {method}"
+    for side in ("fixed", "moving"):
+        if size := batch.pixel_size(side):
+            note += f", {side} pixels of {' × '.join(f'{length:g}' for length in size)} µm"
     if outdated:
         reviewed = sum(bool(record.decision) for record in outdated)
         note += f", {len(outdated)} of them again as their files or settings have changed"

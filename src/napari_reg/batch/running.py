@@ -107,7 +107,8 @@ def batch_steps(
 def _work_through(
     batch: Batch, due: list[ListedPair], pool: LocalWorkers | Cluster, device: str
 ) -> Iterator[BatchProgress]:
-    total, waiting, running = len(batch.pairs), iter(due), {}
+    total, waiting = len(batch.pairs), iter(due)
+    running: dict[Future[Path], ListedPair] = {}
     kept, ended, first_ended = total - len(due), 0, 0.0
     left, size = None, pool.size
     while ended < len(due):
@@ -132,7 +133,10 @@ def _take_in(batch: Batch, pair: ListedPair, future: Future[Path]) -> Row:
     if future.cancelled():
         raise RegistrationError(SCHEDULER_GONE)
     if error := future.exception():
-        batch.note_problem(pair, _explained(error))
+        problem = _explained(error)
+        for path in pair.files().values():  # summaries get passed on, so no whole paths
+            problem = problem.replace(f"'{path}'", f"{path.parent.name}/{path.name}")
+        batch.note_problem(pair, problem)
     else:
         batch.install(pair, future.result())
     return batch.row(pair)

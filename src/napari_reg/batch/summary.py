@@ -60,7 +60,7 @@ def thumbnail_of(batch: Batch, row: Row) -> bytes | None:
 
 def tally(rows: Sequence[Row]) -> str:
     """Return a line such as "190 ok, 8 doubtful, 2 failed; 5 accepted"."""
-    counts = Counter([row.status for row in rows] + [row.decision for row in rows])
+    counts: Counter[str] = Counter([row.status for row in rows] + [row.decision for row in rows])
     groups = ("ok", "doubtful", "failed", "waiting"), ("accepted", "rejected")
     parts = (
         ", ".join(f"{counts[word]} {word}" for word in words if counts[word]) for words in groups

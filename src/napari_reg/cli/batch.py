@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
@@ -16,7 +15,6 @@ from napari_reg.errors import InputError
 
 if TYPE_CHECKING:
     from napari_reg.batch import Batch
-    from napari_reg.io.pair_list import ListedPair
 
 _METHOD, _WHERE, _EXPORT = "Method", "Where it runs", "Export"
 _KEPT = "the finished pairs are kept, and the same command goes on"
@@ -95,7 +93,7 @@ def batch(
         from napari_reg.batch.preview import listing
 
         listed, unmatched = listing(pairs) if pairs else (None, [])
-        method = _method(preset, recipe, changes, listed or Batch.open(out).pairs)
+        method = _method(preset, recipe, changes, Batch.plan(out, listed))
         planned = Batch.plan(out, listed, method, (fixed_pixel_size, moving_pixel_size))
         _preview(planned, unmatched, dry_run)
         has_failures = _run(planned, workers=workers, scheduler=scheduler, device=device)
@@ -129,7 +127,7 @@ def series(
         from napari_reg.batch.series import series_pairs
 
         pairs = series_pairs(images, reference, to.value)
-        method = _method(preset, recipe, changes, pairs)
+        method = _method(preset, recipe, changes, Batch.plan(out, pairs))
         planned = Batch.plan(out, pairs, method, (pixel_size, pixel_size), is_series=True)
         _preview(planned, [], dry_run)
         raise typer.Exit(
@@ -145,7 +143,7 @@ def review(
         from napari_reg.batch import Batch
         from napari_reg.cli import window
 
-        opened = folder and Batch.open(folder)
+        opened = Batch.open(folder) if folder else None
         if obstacle := window.obstacle():
             raise InputError(f"{obstacle}, or open the batch's contact-sheet.html in a browser.")
         from napari_reg.plugin.review.dock import launch
@@ -154,14 +152,15 @@ def review(
 
 
 def _method(
-    preset: str | None, recipe: Path | None, changes: list[str] | None, pairs: Sequence[ListedPair]
+    preset: str | None, recipe: Path | None, changes: list[str] | None, earlier: Batch
 ) -> Any:
     from napari_reg.batch.preview import first_images
     from napari_reg.cli import recipes
 
     if not (recipe or changes):
         return preset
-    return recipes.chosen(preset or "auto", recipe, changes or [], *first_images(pairs))[1]
+    base: Any = preset or ("auto" if recipe else earlier.preset)
+    return recipes.chosen(base, recipe, changes or [], *first_images(earlier.pairs))[1]
 
 
 def _preview(planned: Batch, unmatched: list[Path], dry_run: bool) -> None:

@@ -102,7 +102,7 @@ def evaluate(
                 elif pairs or (is_many and not is_result(path) and not is_one_pair):
                     found = evaluation.evaluate_pairs(path, pairs, format=format, on_progress=bar)
                 else:
-                    one = _one_pair(path, format, **one_pair)  # type: ignore[arg-type]
+                    one = _one_pair(path, format, **one_pair)
                     found = evaluation.Evaluations(
                         name, [replace(one, name="pair") if results[1:] else one]
                     )
@@ -136,10 +136,10 @@ def _one_pair(path: Path, format: str | None, **given: Any) -> Evaluation:
         given[role] and io.read_image(given[role], is_label=True)
         for role in ("fixed_labels", "moving_labels", "fixed_mask")
     )
-    stand_ins = (
+    fixed, moving = (
         own or (maps and maps.grid) for own, maps in zip(images, (fixed_labels, moving_labels))
     )
-    subject = subject_of(path, *stand_ins, format=format)
+    subject = subject_of(path, fixed, moving, format)
     landmarks = given["landmarks"] and io.read_landmarks(
         given["landmarks"],
         given["moving_landmarks"],

@@ -51,7 +51,7 @@ def evaluate_learn2reg(
     """
     task, folder = read_task(dataset, config), TransformFolder(Path(submission).absolute())
     jobs = {case.title: partial(_evaluate, task, case, folder) for case in task.cases}
-    cases = list(each_scored(jobs, on_progress))  # type: ignore[arg-type]
+    cases = list(each_scored(jobs, on_progress))
     return Evaluations(folder.folder.resolve().name, cases, task.name, task.is_remind)
 
 

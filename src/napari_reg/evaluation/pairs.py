@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,8 +37,9 @@ def evaluate_pairs(
     if not results.is_dir():
         own = {pair.name: pair for pair in read_pair_list(results)}
         listed, find = listed or list(own.values()), partial(_from_list, own, results)
-    elif listed := listed or (batch and batch.pairs):
-        find = partial(_from_batch, batch) if batch else TransformFolder(results).find_pair
+    elif listed := listed or (batch.pairs if batch else None):
+        own = {pair.name: pair for pair in batch.pairs} if batch else {}
+        find = partial(_from_batch, batch, own) if batch else TransformFolder(results).find_pair
     else:
         raise InputError(
             f"'{results}' is neither a result nor a batch; choose one, or give a list of its pairs."
@@ -48,7 +49,7 @@ def evaluate_pairs(
 
 
 def each_scored(
-    jobs: dict[str, Callable[[], Evaluation]], on_progress: OnProgress | None
+    jobs: Mapping[str, Callable[[], Evaluation]], on_progress: OnProgress | None
 ) -> Iterable[Evaluation]:
     for done, (name, job) in enumerate(jobs.items()):
         if on_progress:
@@ -84,8 +85,8 @@ class TransformFolder:
         return self.find([pair.name, pair.folder_name])
 
 
-def _from_batch(batch: Batch, pair: ListedPair) -> Path:
-    own = next((own for own in batch.pairs if own.name == pair.name), pair)
+def _from_batch(batch: Batch, by_name: dict[str, ListedPair], pair: ListedPair) -> Path:
+    own = by_name.get(pair.name, pair)
     if not (row := batch.row(own)).has_result:
         raise InputError(row.reason)
     return batch.place_of(own)

@@ -91,8 +91,13 @@ def _write_page(path: Path, methods: Sequence[Evaluations], ranking: Ranking | N
 def _write_table(path: Path, methods: Sequence[Evaluations]) -> None:
     headings = list({heading: None for method in methods for heading in method.columns})
     rows = (
-        [method.name, case.name, case.status, case.problem or case.reason]
-        + ["" if math.isnan(value) else value for value in map(case.value, headings)]
+        [
+            method.name,
+            case.name,
+            case.status,
+            case.problem or case.reason,
+            *("" if math.isnan(value) else value for value in map(case.value, headings)),
+        ]
         for method in methods
         for case in method.cases
     )

@@ -70,7 +70,7 @@ class Case:
         ):
             if all(file.exists() for file in both):
                 files |= {f"fixed_{role}": both[0], f"moving_{role}": both[1]}
-        return ListedPair(self.field_names[0], *self.files(), **files, landmark_format="learn2reg")  # type: ignore[arg-type, misc]
+        return ListedPair(self.field_names[0], *self.files(), **files, landmark_format="learn2reg")  # type: ignore[arg-type]
 
     @property
     def _is_plain(self) -> bool:

@@ -153,7 +153,9 @@ def read_pair_list(path: str | Path) -> list[ListedPair]:
     table = tables.read_table(path, ("fixed", "moving"))
     if not table.lines:
         raise InputError(f"'{path}' lists no pairs; add a row for each.")
-    sizes = [name for name in ("fixed_pixel_size", "moving_pixel_size") if name in table.columns]
+    sizes: list[str] = [
+        name for name in ("fixed_pixel_size", "moving_pixel_size") if name in table.columns
+    ]
     for name in sizes:
         if table.units[name].casefold() not in ("", "um", "μm", "micron", "microns"):
             raise InputError(f"'{path}' has {name} in {table.units[name]}; give it in µm.")
@@ -174,8 +176,8 @@ def read_pair_list(path: str | Path) -> list[ListedPair]:
         if (lengths <= 0).any():
             raise table.error(row, "has a pixel size that is not above zero; give it in µm")
         given = {key: (float(size),) for key, size in zip(sizes, lengths) if not math.isnan(size)}
-        kind = cells.get("landmark_format") or None
-        pairs.append(ListedPair(name, **files, **given, landmark_format=kind))  # type: ignore[arg-type]
+        format = cells.get("landmark_format") or None
+        pairs.append(ListedPair(name, **files, **given, landmark_format=format))  # type: ignore[arg-type]
     return named(pairs)
 
 

@@ -158,6 +158,8 @@ def _from_result(batch: Batch, pair: ListedPair) -> Workspace:
     assert result.moving
     grids = result.fixed_grid, result.moving_grid
     landmarks = (result.landmarks or Landmarks.empty(result.transform.ndim)).on_grids(*grids)
+    if result.status == "failed" and not landmarks.having("fit"):  # its pose would only mislead
+        return Workspace(result.fixed, result.moving, landmarks=landmarks)
     outcome = Outcome(
         result.transform,
         Request(result.recipe or "auto", landmarks),

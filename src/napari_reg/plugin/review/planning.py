@@ -24,6 +24,7 @@ from napari_reg.plugin.widgets import (
     allow,
     ask_to_open,
     button,
+    caption,
     column,
     describe,
     row,
@@ -44,21 +45,22 @@ class SetupTab(QWidget):
         self._series: Path | None = None
         self._out: Path | None = None
         self._is_method_chosen, self._version = False, 0
+        self._edited: set[QLineEdit] = set()
         self._make_controls()
         more = QWidget()
         column(more, row("Cluster", self.scheduler))
         column(
             self,
-            Text("1  Pairs", "heading"),
+            _heading("1  Pairs"),
             row(*self.folder_buttons.values()),
             row("or", self.list_button, self.series_button, self.open_button),
             self.link,
             self.table,
-            Text("2  Method", "heading"),
+            _heading("2  Method"),
             row("Preset", self.method, self.try_button, self.adopt_button),
-            row("µm/pixel", *self.sizes.values()),
+            row("µm/px", *self.sizes.values()),
             self.size_note,
-            row(Text("3  Run", "heading"), None, Fold("Cluster", more)),
+            row(_heading("3  Run"), None, Fold("Cluster", more)),
             more,
             row(self.out_text, self.out_button),
             self.notes,
@@ -74,6 +76,7 @@ class SetupTab(QWidget):
         self._is_method_chosen = False
         for field in self.sizes.values():
             field.clear()
+        self._edited.clear()
         self._plan()
         self.study.open(batch, self.study.finished.emit)
 
@@ -130,7 +133,7 @@ class SetupTab(QWidget):
             side: describe(QLineEdit(), f"The {side} images' pixel size.") for side in SIDES
         }
         for side, field in self.sizes.items():
-            field.setPlaceholderText(f"{side}: as filed")
+            field.setPlaceholderText(f"{side}: from file")
             field.editingFinished.connect(partial(self._on_typed, field))
         self.size_note, self.notes, self.out_text = Text(name="hint"), Text(), Text(name="hint")
         self.scheduler = describe(QLineEdit(), "A dask scheduler whose workers see these files.")
@@ -185,6 +188,7 @@ class SetupTab(QWidget):
     def _on_typed(self, field: QLineEdit) -> None:
         if field.isModified():
             field.setModified(False)
+            self._edited.add(field)
             self._plan()
 
     def _use(self, method: Any, sizes: Sequence[tuple[float, ...] | None]) -> None:
@@ -211,7 +215,9 @@ class SetupTab(QWidget):
         """Look at the files as they are now, off the window's thread."""
         source, series, link, out = self._source, self._series, self.link.value, self._out
         method = self.method.value if self._is_method_chosen else None
-        typed = [field.text() for field in self.sizes.values()]
+        typed = [
+            field.text().strip() or "0" * (field in self._edited) for field in self.sizes.values()
+        ]
         self._version += 1
         version = self._version
 
@@ -256,8 +262,7 @@ class SetupTab(QWidget):
                 )
             self._offer(batch.preset)
             for side, field in self.sizes.items():
-                sizes = {getattr(pair, f"{side}_pixel_size") for pair in batch.pairs}
-                if len(sizes) == 1 and (size := sizes.pop()) and not field.text():
+                if (size := batch.pixel_size(side)) and not field.text():
                     field.setText(_as_text(size))
         self.size_note.say(size_note and f"{size_note} If you know it, type it here.")
         self.notes.say(f"{len(unmatched)} without a partner. " * bool(unmatched) + notes)
@@ -281,6 +286,12 @@ class SetupTab(QWidget):
         self.out_text.say(f"Results in {self._out}" if self._out else "No folder for results yet")
 
 
+def _heading(text: str) -> QWidget:
+    label = caption(text)
+    label.setObjectName("heading")
+    return label
+
+
 def _short(path: Path, is_folder_known: bool) -> str:
     return path.name if is_folder_known else f"{path.parent.name}/{path.name}"
 
@@ -289,7 +300,9 @@ def _as_text(size: Sequence[float]) -> str:
     return " ".join(map(repr, as_pixel_size(size)))
 
 
-def _as_size(text: str) -> list[float] | None:
+def _as_size(text: str) -> list[float] | float | None:
+    if text == "0":
+        return 0
     try:
         return [float(word) for word in text.replace(",", ".").split()] or None
     except ValueError:

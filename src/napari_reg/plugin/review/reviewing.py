@@ -31,7 +31,7 @@ class ReviewTab(QWidget):
         self.study, self.handover = study, handover
         self.view: ReviewView | None = None
         self.tally, self.verdict = Text(name="heading"), Text()
-        self.verdict.setFixedHeight(4 * self.fontMetrics().height())
+        self.verdict.setMinimumHeight(5 * self.fontMetrics().height())
         self.verdict.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.list = QListView()
         self.list.setModel(_Rows(study))
@@ -70,11 +70,9 @@ class ReviewTab(QWidget):
             "A": partial(self._decide, "accepted"),
             "R": partial(self._decide, "rejected"),
             "U": partial(study.decide, ""),
-            "F": lambda: (
-                study.batch and study.current and self.handover.fix(study.batch, study.current)
-            ),
-            "W": lambda: self.view and self.view.next_blend(),
-            "H": lambda: self.view and self.view.show_all(),
+            "F": self._fix,
+            "W": lambda: self.view.next_blend() if self.view else None,
+            "H": lambda: self.view.show_all() if self.view else None,
             **dict.fromkeys(("Space", "Down", "Right"), lambda: study.go_to(study.position + 1)),
             **dict.fromkeys(("Up", "Left"), lambda: study.go_to(study.position - 1)),
         }
@@ -87,6 +85,10 @@ class ReviewTab(QWidget):
             self.study.tell("This pair is not on screen yet, so it was not accepted.")
         else:
             self.study.decide(decision)
+
+    def _fix(self) -> None:
+        if self.study.batch and self.study.current:
+            self.handover.fix(self.study.batch, self.study.current)
 
     def _export(self) -> None:
         if not (batch := self.study.batch):
@@ -108,9 +110,7 @@ class ReviewTab(QWidget):
     def _refresh(self) -> None:
         study, current = self.study, self.study.current
         self.tally.say(tally(study.rows) or "Run a batch, or open its results.")
-        self.verdict.setText(
-            f"{current.name}: {current.status}. {current.reason}" if current else ""
-        )
+        self.verdict.say(f"{current.name}: {current.status}. {current.reason}" if current else "")
         nothing = "There is no batch yet." * (not current)
         for control in (self.accept, self.reject):
             allow(

@@ -120,6 +120,8 @@ class ReviewView(QWidget):
         if event.type() in (QEvent.Type.Resize, QEvent.Type.Move):
             self.setGeometry(self._centre.geometry())
             self._redraw()
+        elif event.type() == QEvent.Type.ZOrderChange:  # Qt raises it whenever docks change tabs
+            self.raise_()
         return False
 
     def paintEvent(self, event: Any) -> None:
