@@ -13,10 +13,9 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image
 from napari_reg.io.annotations import is_annotation_file
 from napari_reg.io.files import check_exists
-from napari_reg.io.images import count_time_points, is_image, lossless_suffix
+from napari_reg.io.images import count_time_points, is_image, looks_like_labels, lossless_suffix
 from napari_reg.io.landmarks import read_point_file
 from napari_reg.io.result_folder import REPORT, TRANSFORM, read_report
-from napari_reg.plugin.reader import _looks_like_labels as looks_like_labels
 from napari_reg.transforms import Transform, resample
 
 Place = Image | Grid

@@ -36,6 +36,7 @@ class Image:
 
     Without them the image is uncalibrated. A last axis of 3 or 4 after two others is colour.
     `mask` marks the valid pixels, and `levels` are coarser copies of `data` over the same extent.
+    A large image's mask may be coarser too.
     """
 
     def __init__(
@@ -95,6 +96,15 @@ class Image:
         """Whether to work on it tile by tile."""
         size = self.grid.size * self.channels * self.dtype.itemsize
         return isinstance(self.data, lazy.LazyArray) or size > lazy.LARGE_BYTES
+
+    def is_valid_at(self, world: np.ndarray) -> np.ndarray:
+        """Say which points are on the image, and inside its mask."""
+        inside = self.grid.contains(world)
+        if self.mask is None:
+            return inside
+        index = np.rint(self.grid.resized(self.mask.shape).world_to_index(world)).astype(int)
+        index = index.clip(0, np.subtract(self.mask.shape, 1))
+        return inside & self.mask[tuple(np.moveaxis(index, -1, 0))]
 
     def level_for(self, spacing: float) -> Image:
         """Return the coarsest pyramid level whose pixels are no larger than `spacing`."""
@@ -162,9 +172,14 @@ class Image:
         grey = self.preview[..., 0]
         return [grey[0], grey[-1], grey[:, 0], grey[:, -1]]
 
+    def _has_shape_of(self, coarser: np.ndarray) -> np.bool:
+        spacing = self.grid.resized(coarser.shape).spacing
+        return (spacing <= 1.1 * np.maximum(self.grid.spacing, spacing.min())).all()
+
     def _as_mask(self, mask: Any) -> np.ndarray:
         pixels = to_numpy(mask.data if isinstance(mask, Image) else mask)
-        if pixels.shape != self.grid.shape:
+        is_coarser = self.is_large and pixels.ndim == self.ndim
+        if pixels.shape != self.grid.shape and not (is_coarser and self._has_shape_of(pixels)):
             raise InputError(
                 f"The mask has the shape {pixels.shape} but its image {self.grid.shape}; "
                 "give a one-channel mask of the same size."

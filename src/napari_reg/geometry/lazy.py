@@ -12,6 +12,7 @@ import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import tiling
+from napari_reg.geometry.matrices import is_tensor
 from napari_reg.geometry.tiling import Box
 
 MAX_BYTES = 2**31  # of anything that is held in memory whole
@@ -146,7 +147,8 @@ class Kept(Derived):
 
 def read(data: Any, box: Box) -> np.ndarray:
     """As `LazyArray.read`, for any kind of array."""
-    found = np.asarray(data[box[: len(data.shape)]])
+    part = data[box[: len(data.shape)]]
+    found = part.numpy(force=True) if is_tensor(part) else np.asarray(part)
     return found if found.ndim == len(box) else found[..., None]
 
 

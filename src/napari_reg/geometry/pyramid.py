@@ -89,7 +89,7 @@ def _load(image: Image, device: str) -> Level:
     channels = 3 if image.is_rgb else image.channels
     pool = F.avg_pool2d if ndim == 2 else F.avg_pool3d
     mask = image.mask
-    if mask is not None and source is not image:
+    if mask is not None and mask.shape != grid.shape:
         steps = np.divide(mask.shape, grid.shape)
         mask = mask[
             np.ix_(*(((np.arange(n) + 0.5) * s).astype(int) for n, s in zip(grid.shape, steps)))

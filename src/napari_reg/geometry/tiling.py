@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -65,7 +65,7 @@ def mapped(
     elif (threads := _threads()) == 1:
         yield from map(job, items)
     else:
-        with ThreadPoolExecutor(threads, _THREAD_NAME) as pool:
+        with ThreadPoolExecutor(threads, _THREAD_NAME, _keep_to_one_core) as pool:
             yield from _ahead(pool, job, items, 2 * threads)
 
 
@@ -76,6 +76,16 @@ def _threads() -> int:
     torch = sys.modules.get("torch")
     allowed = torch.get_num_threads() if hasattr(torch, "get_num_threads") else os.cpu_count()  # type: ignore[union-attr]
     return min(allowed or 1, _MAX_THREADS)
+
+
+def _keep_to_one_core() -> None:
+    """The tiles' threads fill the cores, and torch's own would only spin beside them."""
+    if hasattr(torch := sys.modules.get("torch"), "get_num_threads"):
+        torch.get_num_threads()  # type: ignore[union-attr]  # sets this thread up now, not later
+        with suppress(ImportError):  # the engine does not require it
+            import threadpoolctl
+
+            threadpoolctl.threadpool_limits(1, user_api="openmp")
 
 
 def _ahead(

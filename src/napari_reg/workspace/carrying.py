@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import math
-import uuid
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Pair, matrices
 from napari_reg.io.annotations import Annotations, carry_annotations, pixels_to_world
-from napari_reg.quality import measure_support
+from napari_reg.slides.support import support_of
 from napari_reg.transforms import Transform, resample
 from napari_reg.transforms.outlines import carry_outlines
 from napari_reg.workspace.state import Side, other
-
-# Larger outputs are computed as they are looked at.
-_MAX_EAGER = 2**26
-_TILE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +49,7 @@ class Carrier:
         first = np.unique(on_fixed.owners, return_index=True)[1]
         starts = on_fixed.vertices[np.append(0, on_fixed.ends)[first]]
         try:
-            support = measure_support(self.pair, self.transform)
+            support = support_of(self.pair, self.transform)
         except InputError:  # a blank image contradicts nothing
             return 0
         places = matrices.apply(pixels_to_world(self.pair.fixed.grid), starts)
@@ -65,28 +58,4 @@ class Carrier:
     def image(self, image: Image, onto: Grid) -> Image:
         """Return `image` on a grid of the other side; a very large one as a lazy pyramid."""
         pull = self.transform if self.source == "moving" else self.transform.inverse()
-        if onto.size <= _MAX_EAGER:
-            return resample(image, pull, onto=onto)
-        halvings = max(1, math.ceil(math.log2(max(onto.shape) / 1024)))
-        shapes = [np.maximum(np.array(onto.shape) >> n, 1) for n in range(halvings + 1)]
-        full, *levels = (_lazy(image, pull, onto.resized(each.tolist())) for each in shapes)
-        return image.replace(data=full, grid=onto, levels=levels, mask=None, path=None)
-
-
-def _lazy(image: Image, pull: Transform, onto: Grid) -> Any:
-    import dask.array as da
-
-    ndim, fill = onto.ndim, image.background
-    shrink = (image.grid.size / onto.size) ** (1 / ndim)
-    level = image.level_for(shrink * image.grid.spacing.min())
-
-    def tile(block_info: Any) -> np.ndarray:
-        start, stop = np.array(block_info[None]["array-location"][:ndim]).T
-        part = onto.sublattice(stop - start, start)
-        return np.asarray(resample(level, pull, onto=part, fill=fill).data)
-
-    channels = tuple(image.data.shape[ndim:])
-    edge = _TILE if ndim == 2 else _TILE // 8
-    chunks = da.core.normalize_chunks((edge,) * ndim + channels, onto.shape + channels)
-    meta = np.empty((0,) * len(chunks), image.dtype)
-    return da.map_blocks(tile, chunks=chunks, meta=meta, name=f"carried-{uuid.uuid4().hex}")
+        return resample(image, pull, onto=onto)

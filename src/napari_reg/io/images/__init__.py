@@ -15,6 +15,7 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image
 from napari_reg.io.files import atomic, reading
 from napari_reg.io.images import dicom, itk, jpeg, mgh, minc, nifti, ome_zarr, png, tiff
+from napari_reg.io.images.labels import looks_like_labels as looks_like_labels
 from napari_reg.io.images.pixels import NoSuchTime, is_upright
 
 _FORMATS = (tiff, ome_zarr, png, jpeg, nifti, itk, minc, mgh, dicom)

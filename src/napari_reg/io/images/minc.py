@@ -11,6 +11,7 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Image
 from napari_reg.io import spaces
 from napari_reg.io.files import check_size
+from napari_reg.io.images.hdf5 import check_heaps
 from napari_reg.io.images.pixels import as_one_of, check_time, from_channels, one_channel_volume
 
 SUFFIXES = (".mnc",)
@@ -27,7 +28,8 @@ def read(path: Path, time: int, is_label: bool) -> Image:
     from nibabel.minc2 import Minc2File
 
     # Not through nibabel.load, which leaves the file open and hides the names of its axes.
-    is_second = h5py.is_hdf5(path)
+    if is_second := h5py.is_hdf5(path):
+        check_heaps(path)
     with h5py.File(path) if is_second else netcdf_file(str(path), mmap=False) as stored:
         file: Any = (Minc2File if is_second else Minc1File)(stored)
         names, shape = list(file._dim_names), file.get_data_shape()

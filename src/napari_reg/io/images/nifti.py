@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,9 @@ SIGNATURES = ()
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # by the header's code, for metres and micrometres
 
 
-def read(path: Path, time: int, is_label: bool) -> Image:
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """Yield nibabel's image, of which only the header has been read, and its stream."""
     import nibabel
 
     # As a stream, because nibabel alters file names in mixed case.
@@ -28,7 +32,11 @@ def read(path: Path, time: int, is_label: bool) -> Image:
         is_second = nibabel.Nifti2Header.may_contain_header(stream.read(540))
         stream.seek(0)
         kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
-        file: Any = kind.from_file_map({"image": nibabel.FileHolder(fileobj=stream)}, mmap=False)
+        yield kind.from_file_map({"image": nibabel.FileHolder(fileobj=stream)}, mmap=False), stream
+
+
+def read(path: Path, time: int, is_label: bool) -> Image:
+    with opened(path) as (file, stream):
         shape = (*file.shape, 1, 1, 1)[:4]
         check_time(path, time, shape[3])
         stored = file.dataobj

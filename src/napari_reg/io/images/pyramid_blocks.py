@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from napari_reg.geometry import Image, lazy, tiling
-from napari_reg.geometry.image import is_tensor, to_numpy
 from napari_reg.geometry.tiling import Box
 from napari_reg.io.images.pixels import stored_type
 
@@ -39,7 +38,7 @@ def pyramid_blocks(
     maybe on another machine. What a later pass needs waits in a file in the folder `scratch`.
     """
     shapes, ndim = level_shapes(image), image.ndim
-    source = to_numpy(image.data) if is_tensor(image.data) else image.data
+    source = image.data
     edges = (*TILE[ndim][:-2], *np.multiply(TILE[ndim][-2:], 2 ** (_LEVELS_A_PASS - 1)))
     with ExitStack() as files:
         for first in range(0, len(shapes), _LEVELS_A_PASS):

@@ -110,7 +110,7 @@ class Canvas(QObject):
         if work is not self._framed:
             self._framed = work
             camera.show_all()
-        if bench.is_placing:
+        if bench.shows_panes:
             return self.layers.keep_only(OVERLAY, LANDMARKS)
         screen = QGuiApplication.primaryScreen()
         if not (window := camera.window(screen.devicePixelRatio() if screen else 1)):

@@ -12,7 +12,7 @@ from napari.layers import Labels, Layer, Points, Shapes, Surface
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Pair, matrices
 from napari_reg.plugin.layers.masking import outline
-from napari_reg.plugin.layers.showing import ORIGIN, LayerData, Origin
+from napari_reg.plugin.layers.showing import ORIGIN, LayerData, Origin, reorderable
 from napari_reg.plugin.layers.taking import Taken, levels_of, origin_of, placement, placing
 from napari_reg.synthesis import synthesise
 from napari_reg.transforms import Transform, resample
@@ -118,7 +118,9 @@ def _pixels(
         data, *coarser = (level[index] if index else level for level in levels)
         planes.append(carrier.image(Image(data, grid, levels=coarser, **kind), onto))
     stacks = [
-        np.stack(level).reshape(*leading, *level[0].shape) if leading else level[0]
+        np.stack(list(map(reorderable, level))).reshape(*leading, *level[0].shape)
+        if leading
+        else level[0]
         for level in zip(*((plane.data, *plane.levels) for plane in planes))
     ]
     if not leading and origin_of(target.layer):

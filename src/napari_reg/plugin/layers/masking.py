@@ -9,11 +9,12 @@ from napari.layers import Labels, Layer, Shapes
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, matrices
+from napari_reg.geometry.image import level_grid
 from napari_reg.plugin.layers.showing import LayerData
 from napari_reg.plugin.layers.taking import Taken, levels_of, placement, placing
 from napari_reg.transforms import Affine, resample
 
-_MAX_PIXELS = 2**29
+_MAX_PIXELS = 2**22  # of a mask on a large image
 
 
 @dataclass(frozen=True)
@@ -23,26 +24,24 @@ class MaskChoice:
 
 
 def blank_mask(taken: Taken) -> LayerData:
-    """Return an empty Labels layer on the image's own pixels."""
-    _check_size(taken)
+    """Return an empty Labels layer on the image's own pixels, or coarser ones if it is large."""
     layer, ndim = taken.layer, taken.image.ndim
     shape = levels_of(layer)[0].shape[: layer.ndim][-ndim:]
-    settings = placing(placement(layer, ndim)) | {
+    grid = _paintable(taken, Grid(shape, placement(layer, ndim)))
+    settings = placing(grid.affine) | {
         "name": f"{layer.name} mask",
         "units": layer.units[-ndim:],
         "axis_labels": layer.axis_labels[-ndim:],
     }
-    return np.zeros(shape, np.uint8), settings, "labels"
+    return np.zeros(grid.shape, np.uint8), settings, "labels"
 
 
-def _check_size(taken: Taken) -> None:
-    if taken.image.grid.size > _MAX_PIXELS:
-        raise InputError(f"'{taken.layer.name}' is too large for a mask; crop it, or use none.")
+def _paintable(taken: Taken, grid: Grid) -> Grid:
+    return grid.coarsened(grid.spacing_for(_MAX_PIXELS)) if taken.image.is_large else grid
 
 
 def mask_on(taken: Taken, choice: MaskChoice) -> np.ndarray:
     """Return which pixels of the taken image count."""
-    _check_size(taken)
     layer = choice.layer
     painted = _painted(taken, layer) if isinstance(layer, Labels) else _drawn(taken, layer)
     if not painted.any():
@@ -54,16 +53,22 @@ def mask_on(taken: Taken, choice: MaskChoice) -> np.ndarray:
 
 
 def _painted(taken: Taken, layer: Labels) -> np.ndarray:
-    grid, to_world = taken.image.grid, taken.data_to_world(layer)
-    data = levels_of(layer)[0]
+    grid, to_world = _paintable(taken, taken.image.grid), taken.data_to_world(layer)
+    full = levels_of(layer)[0]
+    data = next((own for own in levels_of(layer)[::-1] if own.size >= grid.size), full)
+    to_world = to_world @ _from_level(full.shape[-grid.ndim :], data.shape[-grid.ndim :])
     # Whichever channel or time point was showing when it was painted, paint counts.
     painted = np.asarray(data).any(axis=tuple(range(layer.ndim - grid.ndim)))
     labels = Image(painted, Grid(painted.shape, to_world, grid.unit), is_label=True)
     return np.asarray(resample(labels, Affine.identity(grid.ndim), onto=grid).data)
 
 
+def _from_level(full: tuple[int, ...], level: tuple[int, ...]) -> np.ndarray:
+    return level_grid(Grid(full, np.eye(len(full) + 1)), level).affine
+
+
 def _drawn(taken: Taken, layer: Shapes) -> np.ndarray:
-    grid = taken.image.grid
+    grid = _paintable(taken, taken.image.grid)
     to_index = grid.inverse_affine @ taken.data_to_world(layer)
     drawn = np.zeros(grid.shape, bool)
     for vertices, kind in zip(layer.data, layer.shape_type):

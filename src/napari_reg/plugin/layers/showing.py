@@ -58,7 +58,8 @@ def named_apart(data: LayerData, layers: Container[str]) -> LayerData:
     return pixels, settings, kind
 
 
-def _reorderable(data: Any) -> Any:
+def reorderable(data: Any) -> Any:
+    """Return an array whose axes numpy can move and stack, without reading a lazy one."""
     if not isinstance(data, LazyArray):
         return to_numpy(data) if is_tensor(data) else data
     import dask.array
@@ -86,7 +87,7 @@ def layer_data(image: Image, side: Side | None = None, sample: Sample | None = N
     def turned(data: Any) -> Any:
         is_turned = (order != range(ndim)).any() or (signs < 0).any()
         if is_turned or has_channels:
-            data = _reorderable(data)
+            data = reorderable(data)
         if is_turned:
             data = data.transpose(*order, *range(ndim, data.ndim))
             data = data[tuple(slice(None, None, sign) for sign in signs)]

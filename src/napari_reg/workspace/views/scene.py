@@ -11,7 +11,8 @@ import numpy as np
 from napari_reg.deferred import Tensor
 from napari_reg.geometry import Landmarks, Pair
 from napari_reg.geometry.appearance import is_ultrasound
-from napari_reg.quality import Support, measure_support
+from napari_reg.quality import Support
+from napari_reg.slides.support import support_of
 from napari_reg.transforms import Transform
 from napari_reg.workspace.placing import Surface
 from napari_reg.workspace.views import blending
@@ -110,7 +111,7 @@ class Painter:
         if look.extra == "support":
             # Too slow to follow a drag or a run, so it catches up when they end.
             if not self._support or not (look.is_draft or self._support.transform is transform):
-                self._support = measure_support(self.pair, transform)
+                self._support = support_of(self.pair, transform)
             return Scene(plane, pixels, transform, map=support_map(self._support, self.pair, plane))
         drawn = getattr(Deformation(self.pair, transform, look.against), look.extra)(plane)
         if isinstance(drawn, Map):
