@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import napari
@@ -14,8 +15,11 @@ import numpy as np
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QWidget
 
+from napari_reg import io
 from napari_reg.plugin.launch import open_dock
+from napari_reg.plugin.sections.loading import Chooser
 from napari_reg.samples import SAMPLES
+from napari_reg.transforms import fit_transform
 from napari_reg.workspace import edits
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
@@ -115,9 +119,33 @@ def neurosurgery() -> None:
     studio.close()
 
 
+def checking() -> None:
+    studio = Studio("mri-us", "dark")
+    dock, sample = studio.dock, studio.sample
+    pair, pairs = (sample.fixed, sample.moving), sample.landmarks
+    with tempfile.TemporaryDirectory() as folder:
+        rigid = fit_transform("rigid", pairs)
+        matrix = io.write_transform(rigid, Path(folder, "rigid.mat"), *pair, "fsl")
+        dock.check.loader.take([matrix])
+        studio.wait()
+        chooser = dock.findChild(Chooser)
+        chooser.choices.setCurrentRow(0)
+        chooser.grab().save(str(FOLDER / "readings.png"))
+        chooser.use.click()
+        slips = np.random.default_rng(0).normal(0, 0.7, pairs.moving.shape)
+        bent = fit_transform("thin-plate", replace(pairs, moving=pairs.moving + slips))
+        dock.check.loader.take([io.write_transform(bent, Path(folder, "warp.nii"), *pair)])
+        studio.wait()
+    dock.check.beside.click()
+    dock.check.extra.setCurrentText("Jacobian")
+    studio.shoot("compared")
+    studio.close()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as state:
         os.environ["NAPARI_REG_STATE"] = state
         collagen()
         hard_pair()
         neurosurgery()
+        checking()

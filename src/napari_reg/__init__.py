@@ -11,6 +11,7 @@ _PUBLIC = {
     "errors": "InputError LandmarkError RegistrationError",
     "evaluation": "evaluate evaluate_learn2reg evaluate_pairs rank save_report write_submission",
     "geometry": "Grid Image Landmarks Pair",
+    "geometry.tiling": "tiles_on",
     "io": "carry_annotations read_annotations read_image read_landmarks read_points read_transform "
     "transform_readings write_annotations write_image write_landmarks write_points write_transform",
     "io.meshes": "read_shape write_shape",
@@ -24,6 +25,7 @@ _PUBLIC = {
     "stages": "Progress Stage",
     "synthesis": "synthesise",
     "transforms": "Affine Chain DisplacementField ThinPlateSpline Transform VelocityField resample",
+    "tuning": "Example tune",
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
 __all__ = sorted(_HOMES)

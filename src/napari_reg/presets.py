@@ -9,6 +9,7 @@ from typing import Any
 from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
 from napari_reg.geometry.appearance import Kind, kind_of
+from napari_reg.slides.sites import needs_tiles
 from napari_reg.stages import (
     BlockMatch,
     Deformable,
@@ -19,6 +20,7 @@ from napari_reg.stages import (
     Pose,
     Search,
     Stage,
+    Tiles,
 )
 
 
@@ -118,6 +120,18 @@ class Plan:
 
 def plans_for(preset: str | Sequence[Stage], pair: Pair) -> list[Plan]:
     """Return what to try in turn until the pose is found: one recipe, except for `auto`."""
+    plans = _plans(preset, pair)
+    is_slide = isinstance(preset, str) and needs_tiles(pair)
+    return [_to_full_resolution(plan) for plan in plans] if is_slide else plans
+
+
+def _to_full_resolution(plan: Plan) -> Plan:
+    """The other stages see a slide only as a small copy."""
+    bends = any(isinstance(stage, Deformable | Network) for stage in plan.stages)
+    return replace(plan, stages=(*plan.stages, Tiles())) if bends else plan
+
+
+def _plans(preset: str | Sequence[Stage], pair: Pair) -> list[Plan]:
     if not isinstance(preset, str):
         if not all(isinstance(stage, Stage) for stage in preset):
             raise InputError("A recipe is a list of stages; take them from napari_reg.stages.")

@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from napari_reg import __version__
-from napari_reg.cli import apply, batch, evaluate, train
+from napari_reg.cli import apply, batch, evaluate, train, tune
 from napari_reg.cli.terminal import explained, say
 from napari_reg.errors import InputError, LandmarkError
 
@@ -39,8 +40,8 @@ def napari_reg(
 
 @app.command()
 def register(
-    fixed: Annotated[Path, Argument(help="The image that stays as it is.")],
-    moving: Annotated[Path, Argument(help="The image that is aligned to it.")],
+    fixed: Annotated[Path, Argument(help="The image or shape that stays as it is.")],
+    moving: Annotated[Path, Argument(help="The image or shape that is aligned to it.")],
     out: Annotated[Path, Option("--out", "-o", help="The folder for the result.")],
     preset: Annotated[
         str, Option(help="One of those that 'napari-reg presets' lists.", rich_help_panel=_METHOD)
@@ -112,8 +113,32 @@ def register(
     """
     with explained():
         from napari_reg import io
-        from napari_reg.cli import job, recipes
+        from napari_reg.cli import job, recipes, shapes
 
+        read_pairs = partial(_read_pairs, landmarks, moving_landmarks, format=landmarks_format)
+        if shapes.is_asked_for(fixed, moving, preset, recipe):
+            for_images = {
+                "--contrast": contrasts,
+                "--fixed-mask": fixed_mask,
+                "--moving-mask": moving_mask,
+                "--fixed-time": fixed_time,
+                "--moving-time": moving_time,
+                "--scheduler": scheduler,
+            }
+            shapes.run(
+                fixed,
+                moving,
+                out,
+                preset=preset,
+                recipe=recipe,
+                changes=changes or [],
+                read_pairs=read_pairs,
+                inputs=[landmarks, moving_landmarks],
+                initial=initial,
+                initial_format=initial_format,
+                for_images=for_images,
+            )
+            return
         images = io.read_image(fixed, time=fixed_time), io.read_image(moving, time=moving_time)
         name, stages = recipes.chosen(preset, recipe, changes or [], *images)
         masks = [mask and io.read_image(mask, is_label=True) for mask in (fixed_mask, moving_mask)]
@@ -125,7 +150,7 @@ def register(
             stages,
             inputs=[file for file in (*guides, initial and io.transform_file(initial)) if file],
             contrasts=[io.read_image(path) for path in contrasts or []],
-            landmarks=_read_pairs(landmarks, moving_landmarks, images, landmarks_format),
+            landmarks=read_pairs(images),
             masks=masks,
             initial=initial and io.read_transform(initial, *images, initial_format),
             device=device,
@@ -158,6 +183,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(train.app, name="train")
+app.command()(tune.tune)
 
 
 @app.command()

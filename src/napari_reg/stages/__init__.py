@@ -15,6 +15,7 @@ from napari_reg.stages.network import Network
 from napari_reg.stages.pose import Pose
 from napari_reg.stages.search import Search
 from napari_reg.stages.shapes import Shapes
+from napari_reg.stages.tiles import Tiles
 
 __all__ = [
     "STAGES",
@@ -30,6 +31,7 @@ __all__ = [
     "Search",
     "Shapes",
     "Stage",
+    "Tiles",
     "stage_from_settings",
 ]
 
@@ -45,6 +47,7 @@ STAGES: dict[str, type[Stage]] = {
         DisplacementSearch,
         Network,
         Deformable,
+        Tiles,
         Shapes,
     )
 }
