@@ -40,20 +40,25 @@ def make_study(root: Path, count: int) -> None:
 
 def ours(root: Path) -> tuple[float, str]:
     command = [sys.executable, "-m", "napari_reg", "batch", "SHG", "HE", "--preset", "shg-bf"]
-    began, peak = time.perf_counter(), 0
+    began, peak, used = time.perf_counter(), 0, {}
     process = psutil.Popen([*command, "--out", "out"], cwd=root, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = process, *process.children(recursive=True)
             peak = max(peak, sum(own.memory_info().rss for own in family))
+            used |= {own.pid: sum(own.cpu_times()[:2]) for own in family}
         time.sleep(0.2)
     seconds = time.perf_counter() - began
     with (root / "out" / "summary.csv").open(encoding="utf-8-sig") as file:
         passed = sum(row["status"] == "ok" for row in csv.DictReader(file))
-    return seconds, f"{passed} ok, {peak / 2**20:.0f} MiB"
+    return (
+        seconds,
+        f"{passed} ok, {peak / 2**20:.0f} MiB, {sum(used.values()):.0f} processor seconds",
+    )
 
 
-def elastix(root: Path, count: int) -> float:
+def elastix(root: Path, count: int) -> np.ndarray:
+    """Return the seconds for one core, by the clock and of the processor."""
     import itk
 
     settings = itk.ParameterObject.New()
@@ -62,7 +67,7 @@ def elastix(root: Path, count: int) -> float:
     itk.image_from_array(np.zeros((8, 8), np.float32))  # itk loads its modules on first use
     itk.TransformixFilter[itk.Image[itk.F, 2]].New()
     (root / "elastix").mkdir()
-    began = time.perf_counter()
+    began = time.perf_counter(), time.process_time()
     for path in sorted((root / "SHG").iterdir())[:count]:
         shg, stain = (tifffile.imread(own).astype("f4") for own in (path, root / "HE" / path.name))
         images = map(itk.image_from_array, (shg, stain.mean(axis=-1)))
@@ -74,7 +79,7 @@ def elastix(root: Path, count: int) -> float:
             for own in np.moveaxis(stain, -1, 0)
         ]
         tifffile.imwrite(root / "elastix" / path.name, np.dstack(colours).clip(0, 255).astype("u1"))
-    return time.perf_counter() - began
+    return np.subtract((time.perf_counter(), time.process_time()), began) / count
 
 
 def next_pair(results: Path) -> list[float]:
@@ -123,8 +128,9 @@ def main() -> None:
                 f"| Next pair | {np.median(waits):.0f} ms | worst {waits.max():.0f} ms | 200 ms |"
             )
         tried = count if options.full else min(count, len(CORES))
-        theirs = elastix(root, tried) * count / tried
-        note = f"ours is {theirs / seconds:.1f}x as fast; run on {tried}"
+        theirs, processor = count * elastix(root, tried)
+        note = f"ours is {theirs / seconds:.1f}x as fast; {processor:.0f} processor seconds"
+        note += f"; run on {tried}"
         print(f"| elastix script, {count} cores | {theirs:.1f} s | {note} | 2x |", flush=True)
         if options.full:
             make_study(root := Path(scratch) / "large", 10 * count)

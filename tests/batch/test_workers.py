@@ -17,6 +17,7 @@ from batch.cores import add_core
 import napari_reg as nr
 from napari_reg.batch import devices, register_batch
 from napari_reg.batch.cluster import cluster
+from napari_reg.geometry import tiling
 from napari_reg.stages import Linear
 
 QUICK = (Linear(levels=1, megapixels=0.005),)
@@ -78,16 +79,17 @@ def test_a_cluster_gives_the_same_results_and_outlives_a_worker(dask, tmp_path):
     address, processes = dask
     *_, folders = (add_core(tmp_path, f"core{n}") for n in range(8))
 
-    def span():
+    def span(_):
         began = time.time()
         time.sleep(0.1)
         return os.getpid(), began, time.time()
 
-    with cluster(address) as workers:
-        spans = sorted(future.result() for future in [workers.submit(span) for _ in range(6)])
+    with cluster(address) as workers, tiling.tiles_on(workers):
+        spans = sorted(tiling.mapped(span, range(6), is_portable=True))
         everyone = [psutil.Process(), *(psutil.Process(own.pid) for own in processes)]
         sockets = [own for process in everyone for own in process.net_connections()]
     assert {own.laddr.ip for own in sockets if own.status == "LISTEN"} == {"127.0.0.1"}
+    assert {pid for pid, *_ in spans} <= {own.pid for own in processes[1:]}
     assert all(a[2] <= b[1] for a, b in pairwise(spans) if a[0] == b[0])  # one for each GPU
 
     def kill_one(progress):

@@ -189,3 +189,18 @@ def test_the_command_ranks_submissions_and_names_a_missing_field(root, tmp_path)
     places = json.loads((tmp_path / "report" / "metrics.json").read_text())["ranking"]
     assert [place["method"] for place in places] == ["calm", "wild", "cut"]
     assert [place["overall"] for place in places] == pytest.approx([1, 0.55, 0.1])
+
+
+@pytest.mark.parametrize("depth", ["", ",0"])
+def test_a_flat_task_is_scored_in_its_plane(tmp_path, depth):
+    (tmp_path / "landmarksTr").mkdir()
+    for modality, point in enumerate(("4,5", "7,9")):
+        save(np.ones((20, 18, 1), "u1"), tmp_path / "imagesTr" / f"F_0001_000{modality}.nii.gz")
+        (tmp_path / "landmarksTr" / f"F_0001_000{modality}.csv").write_text(f"{point}{depth}\n" * 2)
+    pair = {"fixed": "imagesTr/F_0001_0000.nii.gz", "moving": "imagesTr/F_0001_0001.nii.gz"}
+    (tmp_path / "F_dataset.json").write_text(json.dumps({"registration_val": [pair]}))
+    save(np.tile(np.float32([1, 0]), (20, 18, 1, 1)), tmp_path / "in" / "disp_0001_0001.nii.gz")
+
+    (case,) = evaluate_learn2reg(tmp_path / "in", tmp_path).cases
+
+    assert (case.problem, case["TRE_lm"]) == ("", pytest.approx(np.hypot(2 * 1.5, 4)))

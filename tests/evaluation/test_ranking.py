@@ -45,3 +45,12 @@ def test_an_unknown_score_and_too_few_pairs_are_named():
     assert "no difference can be significant" in rank(methods).explanation
     with pytest.raises(InputError, match="choose from tre"):
         rank(methods, ["dice"])
+
+
+def test_pixels_are_not_ranked_against_micrometres():
+    methods = [
+        Evaluations(unit, [Evaluation("a", {"tre": Score("tre", "TRE", 1, unit)})])
+        for unit in ("px", "µm")
+    ]
+    with pytest.raises(InputError, match="same pixel sizes"):
+        rank(methods)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import closing, contextmanager
@@ -49,11 +50,18 @@ class Cluster(Executor):
             return 0
 
     def submit(self, task: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        if self._client.status != "running":
+            raise RegistrationError(SCHEDULER_GONE)
         return self._tasks.submit(task, *arguments, **options)
 
     def close(self) -> None:
         """Leave. The scheduler then drops our tasks, and it and its workers live on."""
-        self._client.close()
+        log = logging.getLogger("distributed.client")
+        was_disabled, log.disabled = log.disabled, True  # or a lost scheduler prints a traceback
+        try:
+            self._client.close()
+        finally:
+            log.disabled = was_disabled
 
 
 @contextmanager

@@ -91,14 +91,13 @@ def _registered(result: Result) -> Image:
             f"'{moving.name}' would be over the limit of {_MAX_PIXELS // 10**6} million pixels for "
             "this export; use the warped slide in its result folder."
         )
-    warped = result.warp(moving)
-    pixels = np.asarray(warped.data).reshape(*warped.grid.shape, -1)[..., :3]
-    if pixels.dtype != np.uint8:
-        # White is the top of the bits in use, as a 12-bit camera's is 4095 in any type.
-        brightest = float(np.nanmax(moving.preview[..., :3]))
-        white = 1 if brightest <= 1 else 2 ** max(8, int(brightest).bit_length()) - 1
-        pixels = np.rint(np.nan_to_num(pixels * (255 / white), nan=255)).clip(0, 255)
-    shown = np.where(np.asarray(warped.mask)[..., None], pixels, 255).astype(np.uint8)
+    # White is the top of the bits in use, as a 12-bit camera's is 4095 in any type.
+    brightest = 255 if moving.dtype == np.uint8 else float(np.nanmax(moving.preview[..., :3]))
+    white = 1 if brightest <= 1 else 2 ** max(8, int(brightest).bit_length()) - 1
+    warped = result.warp(moving, fill=white)
+    shown = np.asarray(warped.data).reshape(*warped.grid.shape, -1)[..., :3]
+    if shown.dtype != np.uint8:
+        shown = np.rint(np.nan_to_num(shown * (255 / white), nan=255)).clip(0, 255).astype(np.uint8)
     return Image(np.repeat(shown, 3 // shown.shape[-1], axis=-1), warped.grid, is_rgb=True)
 
 

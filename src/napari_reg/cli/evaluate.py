@@ -99,7 +99,12 @@ def evaluate(
                 is_many = path.is_dir() or path.suffix.lower() in (".csv", ".tsv")
                 if learn2reg:
                     found = evaluation.evaluate_learn2reg(path, learn2reg, config, on_progress=bar)
-                elif pairs or (is_many and not is_result(path) and not is_one_pair):
+                elif pairs or (is_many and not is_result(path)):
+                    if is_one_pair:
+                        raise InputError(
+                            f"'{path}' is not one result; choose one pair's folder, "
+                            "or list the files of many with --pairs."
+                        )
                     found = evaluation.evaluate_pairs(path, pairs, format=format, on_progress=bar)
                 else:
                     one = _one_pair(path, format, **one_pair)

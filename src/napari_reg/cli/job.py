@@ -51,6 +51,11 @@ def run(
             result = replace(result, preset=preset)
         bar(1, 1, "Saving")
         result.save(out, inputs=inputs)
+    report(result, out)
+
+
+def report(result: Result, out: Path) -> None:
+    """Sum up a saved result, and exit if it failed."""
     for label, text in _summary(result, out):
         say(f"{label:<8} {text}")
     if result.status == "failed":

@@ -24,13 +24,13 @@ def chosen(
     if not recipe and not changes:
         return preset, None
     name, stages = recipe_for(read_recipe(recipe) if recipe else preset, Pair(fixed, moving))
-    changed = list(stages)
+    edited = list(stages)
     for change in changes:
-        changed = _changed(changed, change)
-    return name if recipe else f"{name} (changed)", changed
+        edited = changed(edited, change)
+    return name if recipe else f"{name} (changed)", edited
 
 
-def _changed(stages: list[Stage], change: str) -> list[Stage]:
+def changed(stages: list[Stage], change: str) -> list[Stage]:
     """Apply 'target.setting=value' to every stage of that method, or to the one of that number."""
     address, equals, text = change.partition("=")
     target, _, name = address.strip().partition(".")

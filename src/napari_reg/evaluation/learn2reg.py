@@ -12,7 +12,7 @@ from napari_reg import io
 from napari_reg.deferred import torch
 from napari_reg.errors import InputError
 from napari_reg.evaluation.pairs import OnProgress, TransformFolder, each_scored
-from napari_reg.evaluation.physical import tre_scores
+from napari_reg.evaluation.physical import label_count, tre_scores
 from napari_reg.evaluation.scores import Evaluation, Evaluations, Score, mean_of
 from napari_reg.evaluation.subject import Subject, is_result, subject_of
 from napari_reg.geometry import Grid, Image
@@ -119,7 +119,7 @@ class _Scorer:
                 yield Score("ndv", name, self._folded_percent(), "%")
             case metric:
                 each, unit = self._by_label(measure), "voxels" * (metric == "hd95")
-                yield Score(metric, name, mean_of(each), unit, f"{len(each)} labels", each)
+                yield Score(metric, name, mean_of(each), unit, label_count(each), each)
 
     def _tre(self, measure: Measure) -> tuple[Score, Score]:
         from scipy import ndimage

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,7 @@ from napari_reg.quality import (
 )
 from napari_reg.quality.accuracy import hardest_errors, labels_in
 from napari_reg.quality.jacobian import inverse_consistency_errors
+from napari_reg.quality.rivals import with_rivals
 from napari_reg.quality.verdict import checked
 from napari_reg.transforms import Affine, Transform, resample
 
@@ -180,13 +181,17 @@ def _label_scores(subject: Subject, fixed_labels: Any, moving_labels: Any) -> li
         {str(label): overlaps[label] for label in shared}
         for overlaps in (dice(fixed.data, unmoved), dice(fixed.data, warped))
     )
-    basis, unit = f"{len(shared)} labels", units.symbol(fixed.grid.unit)
+    basis, unit = label_count(shared), units.symbol(fixed.grid.unit)
     scores = [Score("dice", "Dice", mean_of(after), "", basis, after, mean_of(before), before)]
     distances = label_distances(fixed.data, warped, fixed.grid, shared)
     for metric in ("hd95", "assd"):
         each = {str(label): getattr(found, metric) for label, found in distances.items()}
         scores.append(Score(metric, metric.upper(), mean_of(each), unit, basis, each))
     return scores
+
+
+def label_count(labels: Sized) -> str:
+    return f"{len(labels)} label{'s' * (len(labels) != 1)}"
 
 
 def _field_scores(subject: Subject, mask: np.ndarray | None) -> list[Score]:
@@ -218,7 +223,8 @@ def _verdict(subject: Subject, checks: Landmarks) -> Verdict | None:
         verdict = Verdict(result.status, result.reason, result.figures)
     elif subject.has_images:
         try:
-            verdict = judge(replace(subject.pair, hinted=True), subject.transform, Evidence())
+            pair, transform = replace(subject.pair, hinted=True), subject.transform
+            verdict = judge(pair, transform, with_rivals(pair, transform, Evidence()))
         except InputError as error:  # such as a blank image, which can be scored all the same
             return Verdict("doubtful", str(error), {})
     else:

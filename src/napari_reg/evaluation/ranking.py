@@ -59,6 +59,7 @@ def rank(
         raise InputError("A ranking needs two or more methods; give each its own name.")
     names = list(dict.fromkeys(case.name for method in methods for case in method.cases))
     columns = {h: score for method in methods for h, score in method.columns.items()}
+    _check_units(methods)
     headings, ranks = _counted(columns, by), {}
     cases = [{case.name: case for case in method.cases} for method in methods]
     for heading in headings:
@@ -83,6 +84,18 @@ def rank(
         )
     places.sort(key=lambda place: -place.overall)
     return Ranking(places, methods, _explanation(test, len(names)))
+
+
+def _check_units(methods: Sequence[Evaluations]) -> None:
+    units: dict[tuple[str, str], str] = {}
+    for method in methods:
+        for case in method.cases:
+            for key, score in case.scores.items():
+                if (unit := units.setdefault((case.name, key), score.unit)) != score.unit:
+                    raise InputError(
+                        f"The {score.title} of '{case.name}' is in {unit} for one method but in "
+                        f"{score.unit} for '{method.name}'; give all the same pixel sizes."
+                    )
 
 
 def _counted(columns: dict[str, Score], by: Sequence[str]) -> list[str]:

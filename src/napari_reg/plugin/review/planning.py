@@ -67,8 +67,7 @@ class SetupTab(QWidget):
             row(self.run_button),
         ).setStretchFactor(self.table, 1)
         handover.tried.connect(self._use)
-        study.progressed.connect(self._refresh)
-        study.finished.connect(self._plan)
+        study.progressed.connect(lambda progress: self._refresh() if progress else self._plan())
         self._refresh()
 
     def open_results(self, batch: Batch) -> None:

@@ -78,18 +78,25 @@ class Study(QObject):
                     self._report(progress)
             return str(export_series(batch, on_progress=self._count)) if batch.is_series else ""
 
-        def done(message: str) -> None:
+        def announce(message: str) -> None:
             self.tell(f"Finished: {tally(self.rows)}. {message}")
             self.finished.emit()
 
+        def done(message: str | None) -> None:
+            stopped = partial(self.tell, "Cancelled. The finished pairs are kept; Run goes on.")
+            self.open(batch, stopped if message is None else partial(announce, message))
+
+        self._is_cancelled = False
         self._set_busy(True)
-        self.open(
-            batch, partial(self._work, work, lambda text: self.open(batch, partial(done, text)))
-        )
+        self.open(batch, partial(self._work, work, done))
 
     def export(self, write: Callable[..., object]) -> None:
         """Call `write(batch, on_progress=...)` in the background, and tell what it returns."""
-        self._work(lambda: str(write(self.batch, on_progress=self._count)), self.tell)
+        self._is_cancelled = False
+        self._work(
+            lambda: str(write(self.batch, on_progress=self._count)),
+            lambda message: self.tell(message or "Cancelled; nothing was exported."),
+        )
 
     def cancel(self) -> None:
         self._is_cancelled = True
@@ -151,12 +158,14 @@ class Study(QObject):
     def complain(self, error: Exception) -> None:
         self.told.emit(explain(error), True)
 
-    def _work(self, job: Callable[[], str], then: Callable[[str], object]) -> None:
+    def _work(self, job: Callable[[], str], then: Callable[[str | None], object]) -> None:
+        """`then` gets what the job returns, or None if it was cancelled."""
+
         def guarded() -> Callable[[], object]:
             try:
                 return partial(then, job())
             except _Cancelled:
-                return partial(self.tell, "Cancelled. The finished pairs are kept; Run goes on.")
+                return partial(then, None)
             except Exception as error:
                 return partial(self.complain, error)
 
@@ -168,7 +177,7 @@ class Study(QObject):
         self._writing.submit(guarded, done)
 
     def _set_busy(self, is_busy: bool) -> None:
-        self.is_busy, self._is_cancelled = is_busy, self._is_cancelled and is_busy and self.is_busy
+        self.is_busy = is_busy
         self.progressed.emit(BatchProgress(0, len(self.rows)) if is_busy else None)
 
     def _report(self, progress: BatchProgress) -> None:

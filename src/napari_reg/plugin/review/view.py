@@ -164,11 +164,14 @@ class ReviewView(QWidget):
         self._look_from(replace(view, centre=centre, width=width))
 
     def _paint(self, painter: QPainter, shown: _Loaded) -> None:
+        grid = shown.painter.pair.fixed.grid
         for cut, (plane, scene) in enumerate(zip(self._planes(shown, 1), shown.scenes)):
             painter.save()
             painter.translate(cut * plane.shape[1], 0)
             painter.setClipRect(QRect(0, 0, *plane.shape[::-1]))
             painting.paint_scene(painter, plane, scene)
+            if grid.ndim == 3 and grid.frame == "ras":
+                painting.paint_directions(painter, plane)
             painter.restore()
 
     def _planes(self, loaded: _Loaded, density: float) -> list[Plane]:
