@@ -58,13 +58,15 @@ def test_a_colleagues_transforms_are_checked_compared_and_kept(user, tmp_path):
     # The files of an ANTs run, dropped together, are one result.
     nr.write_transform(shift, affine := tmp_path / "run0GenericAffine.mat", *pair)
     warp = tmp_path / "run1Warp.nii.gz"
-    nr.write_transform(shift.inverse() @ sample.truth, warp, pair[0], pair[0])
+    nodes = pair[0].grid.resized((3, 3, 3))
+    bend = nr.DisplacementField(nodes, np.random.default_rng(0).normal(0, 0.02, (3, 3, 3, 3)))
+    nr.write_transform(shift.inverse() @ sample.truth @ bend, warp, pair[0], pair[0])
     layers = len(user.viewer.layers)
     user.drop(affine, warp)
     assert (len(user.viewer.layers), chooser(user)) == (layers, None)
     assert user.tre() < 0.05
     assert "(loaded)" in user.verdict
-    for view in ("Support", "Jacobian"):
+    for view in ("Jacobian", "Displacement"):
         user.choose(dock.check.extra, view)
         assert view in user.viewer.layers
 
@@ -74,6 +76,8 @@ def test_a_colleagues_transforms_are_checked_compared_and_kept(user, tmp_path):
     assert now.scene.transform is user.state.transform
     np.testing.assert_allclose(other.scene.transform.matrix, shift.matrix, atol=1e-6)
     assert other.scene.plane.key == now.scene.plane.key
+    assert other.legend != now.legend
+    assert other.scene.map.legend == now.scene.map.legend == dock.check.legend.legend
     assert f"TRE {user.tre('before'):.2f} mm" in view.notes[0].text()
     user.click(now)
     assert len(user.state.landmarks) == len(pairs)

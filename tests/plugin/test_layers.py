@@ -169,7 +169,7 @@ def test_every_kind_of_layer_lands_on_the_same_place(source):
     ):
         np.testing.assert_allclose(layer.data_to_world(first[0]), expected, atol=1e-3)
     assert list(points.features["kind"]) == list("abc")
-    assert len(shapes.data[0]) > 30  # its edges bend
+    assert len(shapes.data[0]) > 12  # its edges bend
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import pytest
+from qtpy.QtWidgets import QFileDialog
 
 import napari_reg as nr
 from napari_reg.plugin.sections.stage_form import StageForm
@@ -30,3 +31,11 @@ def test_a_list_is_typed_and_a_bad_one_explained(window, qtbot):
         form.fields["steps"].value = bad
         with pytest.raises(nr.InputError, match="'steps"):
             _ = form.stage
+
+
+def test_weights_are_chosen_in_a_dialog(window, qtbot, monkeypatch, tmp_path):
+    path = str(tmp_path / "lab.safetensors")
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (path, ""))
+    form = unfolded(Deformable(), qtbot)
+    form.browse.click()
+    assert form.stage.weights == path

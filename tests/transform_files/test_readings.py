@@ -227,3 +227,17 @@ def test_a_zeroed_stretch_of_hdf5_does_not_hang(pair, tmp_path):
     path.write_bytes(content[:start] + bytes(64) + content[start + 64 :])
     with pytest.raises(nr.InputError, match="damaged"):
         nr.read_transform(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,(0.2),2\n0,1,3\n", r"Line 1 .* '\(0.2\)'"),
+        ("1 0 2\n0 1 nan\n0 0 1\n", "Line 2 .* 'nan'"),
+        ("1.5,0,2\n0,1,1,019.25\n0,0,1\n", "Line 2 .* 4 numbers"),
+    ],
+)
+def test_a_bad_cell_of_a_matrix_is_named(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(nr.InputError, match=message):
+        nr.read_transform(tmp_path / "t.csv", format="matrix")

@@ -68,6 +68,11 @@ def test_a_field_that_holds_a_large_turn_can_be_inverted(pair, tmp_path):
     assert pixels_apart(back @ transform, lambda points: points, pair[0], pair[0]) < 0.01
 
 
+def test_a_field_that_is_only_an_affine_is_read_as_one(pair, tmp_path):
+    path = nr.write_transform(planted("affine", *pair, degrees=2), tmp_path / "t.nii", *pair)
+    assert isinstance(nr.read_transform(path, *pair), nr.Affine)
+
+
 def test_a_spline_goes_to_bigwarp_as_its_own_pairs(tmp_path):
     pair = PAIRS["calibrated"](tmp_path)
     check_round_trip(planted("thin-plate", *pair), pair, tmp_path / "t.csv", "bigwarp", False)

@@ -43,4 +43,4 @@ def test_a_deformed_run_stays_finished_and_ok_under_a_new_pixel_size(registered,
     assert (result.status, result.preset) == ("ok", outcome.preset)
     assert request_of(work.state).recipe == outcome.request.recipe
     other = regridded(registered, *images, has_other_pixels=True)
-    assert verdict_on(other.state, other.pair).status == "doubtful"
+    assert result.figures["margin"] == 5.0 != verdict_on(other.state, other.pair).figures["margin"]

@@ -66,7 +66,7 @@ def apply(
     ] = None,
 ) -> None:
     """Carry INPUTS from the moving image onto the fixed one, or back with --inverse."""
-    with explained():
+    with explained("only the files named above were written"):
         from napari_reg.cli.applying import Crossing, Given, carry_all
 
         given = Given([transform, *(then or [])], fixed, moving, format)

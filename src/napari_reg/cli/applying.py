@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from napari_reg import io
+from napari_reg.cli.terminal import progress_bar
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image
 from napari_reg.io.annotations import is_annotation_file
 from napari_reg.io.files import check_exists
 from napari_reg.io.images import count_time_points, is_image, looks_like_labels, lossless_suffix
+from napari_reg.io.images.pyramid_blocks import reporting
 from napari_reg.io.landmarks import read_point_file
 from napari_reg.io.result_folder import REPORT, TRANSFORM, read_report
 from napari_reg.transforms import Transform, resample
@@ -117,7 +119,8 @@ class Crossing:
                 f"No part of '{path}' lands on the {self.sides[1]} image; "
                 "check --inverse, --format, and that the transform belongs to this pair."
             )
-        io.write_image(carried, out)
+        with progress_bar() as show, reporting(lambda share: show(share, 1, "Writing")):
+            io.write_image(carried, out)
         return "labels, not interpolated" if is_label else "image, interpolated linearly"
 
     def name_for(self, path: Path) -> str:

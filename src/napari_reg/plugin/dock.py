@@ -97,6 +97,7 @@ class Dock(QWidget):
         if not self._is_closed:
             self._is_closed = True
             self.drops.close()
+            self.registering.presets.shut_down()
             self.pairing.close()
             self.bench.close()
             self.canvas.close()

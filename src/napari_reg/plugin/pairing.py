@@ -139,7 +139,8 @@ class Pairing(QObject):
             self.chosen[side] = layer, self._first_choice(layer)
             taken[side] = self._take(*self.chosen[side])
             if mask is not None:
-                labels = Image(mask.astype("u1"), image.grid, is_label=True, name=f"{side} mask")
+                grid = image.grid.resized(mask.shape)  # a slide's mask is coarser
+                labels = Image(mask.astype("u1"), grid, is_label=True, name=f"{side} mask")
                 self.masks[side] = MaskChoice(self.add(layer_data(labels)), leaves_out=False)
                 self.masks[side].layer.visible = False
         self.contrast = next((self.add(layer_data(own)) for own in workspace.contrasts), None)

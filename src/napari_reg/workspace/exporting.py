@@ -67,7 +67,7 @@ class Repeat:
             image = getattr(pair, side)
             self.files[side] = image.path or self._write(image, side)
             if mask is not None:
-                labels = Image(mask.astype(np.uint8), image.grid, is_label=True)
+                labels = Image(mask.astype(np.uint8), image.grid.resized(mask.shape), is_label=True)
                 self.files[f"{side}-mask"] = self._write(labels, f"{side}-mask")
         self.contrasts = [
             image.path or self._write(image, f"contrast-{number}")

@@ -9,7 +9,7 @@ import numpy as np
 from napari_reg.errors import LandmarkError
 from napari_reg.geometry import Landmarks, Pair
 from napari_reg.keypoints import spread_landmarks
-from napari_reg.quality import measure_support
+from napari_reg.slides.support import support_of
 from napari_reg.workspace import edits
 from napari_reg.workspace.model import Workspace
 from napari_reg.workspace.state import State
@@ -35,7 +35,7 @@ def adopt_matches(workspace: Workspace) -> None:
 
 def next_place(state: State, pair: Pair) -> np.ndarray:
     """Return the fixed point where a pair would help most. It takes a moment."""
-    point = measure_support(pair, state.transform).next_landmark(state.landmarks)
+    point = support_of(pair, state.transform).next_landmark(state.landmarks)
     if point is None:
         raise LandmarkError("The images single out no place; choose a feature that you recognise.")
     return point

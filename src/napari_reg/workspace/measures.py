@@ -89,12 +89,10 @@ def measure(
 
 def has_data(image: Image, world: np.ndarray) -> np.ndarray:
     """Return where `image` was measured: a medical scan is zero outside its fan or body."""
-    grid, inside = image.grid, image.grid.contains(world)
-    if grid.frame == "raster" and image.mask is None:
+    grid, inside = image.grid, image.is_valid_at(world)
+    if grid.frame == "raster" or image.mask is not None:
         return inside
     index = np.rint(grid.world_to_index(world)).astype(int).clip(0, np.array(grid.shape) - 1)
-    if image.mask is not None:
-        return inside & image.mask[tuple(np.moveaxis(index, -1, 0))]
     if not isinstance(image.data, np.ndarray) or is_ct(image):  # in CT, zero is water
         return inside
     values = image.data[tuple(np.moveaxis(index, -1, 0))]

@@ -215,7 +215,7 @@ def _read_image(
     stored: dict[str, Any], folder: Path, part: Callable[[str], Any], at_hand: AtHand
 ) -> Image:
     name, grid = stored["name"], io.grid_from_json(stored["grid"])
-    found = [path for own in stored.get("paths", ()) if (path := folder / own).is_file()]
+    found = [path for own in stored.get("paths", ()) if (path := folder / own).exists()]
     if found:
         image = io.read_image(found[0].resolve(), is_label=stored["is_label"])
     elif stored.get("pixels"):

@@ -106,8 +106,8 @@ def _mended(annotations: Annotations) -> Annotations:
             added += own
             owners += [number] * len(own)
         if numbers:
-            kind, numbers = ("MultiPolygon", numbers) if numbers[1:] else ("Polygon", numbers[0])
-            repairs[id(geometry)] = geometry | {"type": kind, "coordinates": numbers}
+            name, paths = ("MultiPolygon", numbers) if numbers[1:] else ("Polygon", numbers[0])
+            repairs[id(geometry)] = geometry | {"type": name, "coordinates": paths}
     if not added:
         return annotations
     features = list(annotations.features)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import json
 import re
+from array import array
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +19,7 @@ from napari_reg.io.annotations.objects import (
     DEPTHS,
     Annotations,
     Json,
-    fresh,
+    geometries,
     with_geometries,
     with_paths,
     without_collection,
@@ -24,6 +27,7 @@ from napari_reg.io.annotations.objects import (
 from napari_reg.io.files import atomic, reading
 
 MAX_ANNOTATION_BYTES = 500_000_000
+_STALE = ("isEllipse", "bbox")  # QuPath would draw an ellipse afresh within its bounds
 
 
 def is_annotation_file(path: Path) -> bool:
@@ -35,50 +39,70 @@ def is_annotation_file(path: Path) -> bool:
 
 def read_annotations(path: str | Path) -> Annotations:
     """Read a FeatureCollection, a list of features, or one feature or geometry."""
-    from pydantic_core import from_json
-
-    path, paths, owners = Path(path), list[list[Any]](), list[int]()
+    path = Path(path)
+    packer = _Packer(path)
     with reading(path, "a GeoJSON"), without_collection():
         if path.stat().st_size > MAX_ANNOTATION_BYTES:
             raise InputError(
                 f"'{path}' is over the limit of {MAX_ANNOTATION_BYTES // 10**6} MB for "
                 "annotations; export it in parts, or without measurements."
             )
-        whole = from_json(path.read_text("utf-8-sig"), cache_strings="keys")
+        try:
+            whole = json.loads(path.read_text("utf-8-sig"), object_hook=packer.pack)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"'{path}' is cut short or not JSON, at line {error.lineno}; export it again."
+            ) from error
         collection = None
         if isinstance(whole, dict) and "features" in whole:
-            collection, whole = fresh(whole), whole["features"]
-            del collection["features"]
-
-        def number(geometry: Json) -> Json:
-            kind = geometry["type"]
-
-            def take(own: list[Any]) -> int:
-                own = [own] if kind.endswith("Point") else own
-                if kind.endswith("Polygon") and own[0] != own[-1]:
-                    own = [*own, own[0]]
-                if len(own) < (4 if kind.endswith("Polygon") else 1):
-                    raise ValueError("too few vertices")
-                paths.append(own)
-                return len(paths) - 1
-
-            return with_paths(geometry, take)
-
-        features = []
-        for feature in whole if isinstance(whole, list) else [whole]:
+            collection, whole = whole, whole.pop("features")
+        features = whole if isinstance(whole, list) else [whole]
+        owners = np.full(len(packer.ends), -1)
+        for number, feature in enumerate(features):
             if feature["type"] not in ("Feature", "GeometryCollection", *DEPTHS):
                 raise ValueError("not a feature")
-            features.append(with_geometries(feature, number))
-            owners += [len(features) - 1] * (len(paths) - len(owners))
-        if set(map(len, itertools.chain.from_iterable(paths))) - {2}:
-            raise InputError(f"'{path}' has positions that are not x, y; export it from QuPath.")
-        flat = itertools.chain.from_iterable(itertools.chain.from_iterable(paths))
-        vertices = np.fromiter(flat, float).reshape(-1, 2) - 0.5
-        if not (np.abs(vertices) < 1e12).all():
-            raise ValueError("not a position")
-        ends = np.cumsum(list(map(len, paths)), dtype=int)
-        del whole, paths[:]  # before the collector wakes
-    return Annotations(features, vertices, ends, np.array(owners, int), collection, path.absolute())
+            for geometry in geometries(feature):
+                with_paths(geometry, partial(np.put, owners, v=number))
+        if (owners < 0).any():
+            raise InputError(f"'{path}' has a shape outside any object; export it from QuPath.")
+    vertices = np.frombuffer(packer.values).reshape(-1, 2) - 0.5
+    if not (np.abs(vertices) < 1e12).all():
+        raise InputError(f"'{path}' has a position that is no number; export it again.")
+    ends = np.array(packer.ends, int)
+    return Annotations(features, vertices, ends, owners, collection, path.absolute())
+
+
+class _Packer:
+    """Takes in coordinates as they are parsed, as lists of them take ten times the room."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.values, self.ends = path, array("d"), list[int]()
+
+    def pack(self, node: Json) -> Json:
+        kind = node.get("type")
+        if not isinstance(kind, str):
+            return node
+        for key in _STALE:
+            node.pop(key, None)
+        if kind not in DEPTHS and "coordinates" not in node:
+            return node
+        try:
+            return with_paths(node, partial(self._take, kind))
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"Outline {len(self.ends) + 1} of '{self.path}' is no point, line or polygon of "
+                "x, y positions; export the objects from QuPath again."
+            ) from error
+
+    def _take(self, kind: str, positions: list[Any]) -> int:
+        positions, is_ring = [positions] if "Point" in kind else positions, "Polygon" in kind
+        if is_ring and positions[0] != positions[-1]:
+            positions.append(positions[0])
+        if set(map(len, positions)) != {2} or len(positions) < 4 * is_ring:
+            raise ValueError("not a path")
+        self.values.extend(itertools.chain.from_iterable(positions))
+        self.ends.append(len(self.values) // 2)
+        return len(self.ends) - 1
 
 
 def write_annotations(annotations: Annotations, path: str | Path) -> Path:

@@ -16,8 +16,6 @@ Json = dict[str, Any]
 DEPTHS = {"Point": 0, "LineString": 0, "MultiPoint": 1, "MultiLineString": 1}
 DEPTHS |= {"Polygon": 1, "MultiPolygon": 2}
 _NESTED = ("geometry", "nucleusGeometry", "geometries", "properties", "childObjects")
-# QuPath would draw an ellipse afresh within its bounds.
-_STALE = ("isEllipse", "bbox")
 DECIMALS = 2  # QuPath rounds to these on import, which must not make an outline cross itself
 
 
@@ -96,9 +94,9 @@ def with_geometries(node: Any, change: Callable[[Json], Json]) -> Any:
         return [with_geometries(each, change) for each in node]
     if not isinstance(node, dict):
         return node
-    if "coordinates" in node and "type" in node:
+    if "coordinates" in node and node.get("type") in DEPTHS:
         return change(node)
-    return fresh(node) | {k: with_geometries(node[k], change) for k in _NESTED if k in node}
+    return node | {k: with_geometries(node[k], change) for k in _NESTED if k in node}
 
 
 def with_paths(geometry: Json, change: Callable[[Any], Any]) -> Json:
@@ -108,11 +106,7 @@ def with_paths(geometry: Json, change: Callable[[Any], Any]) -> Json:
         return change(own)
 
     coordinates = changed(geometry["coordinates"], DEPTHS[geometry["type"]])
-    return fresh(geometry) | {"coordinates": coordinates}
-
-
-def fresh(node: Json) -> Json:
-    return {key: value for key, value in node.items() if key not in _STALE}
+    return geometry | {"coordinates": coordinates}
 
 
 @contextmanager

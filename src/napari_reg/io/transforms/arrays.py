@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_reg.deferred import Tensor
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
 from napari_reg.io.files import check_size, reading
@@ -60,7 +61,7 @@ def readings(path: Path, stored: np.ndarray, ends: Ends) -> list[Reading]:
             # Positions spread as widely as the image does, and displacements no more than twice.
             corners = matrices.apply(frame(ends.fixed, grid.ndim), grid.corners)
             spread = np.linalg.norm(np.ptp(few, axis=1)) / np.linalg.norm(np.ptp(corners, axis=0))
-            is_plausible = 0.4 * is_positions <= spread < 3
+            is_plausible = 0.4 * is_positions <= float(spread) < 3
             name += layout + "+positions" * is_positions
             is_challenge = name == "voxels"
             title += ", as in Learn2Reg" * is_challenge
@@ -114,7 +115,7 @@ def misfit(path: Path, stored: np.ndarray, shape: tuple[int, ...]) -> InputError
 
 
 def _placed(
-    ends: Ends, frame: Frame, nodes: Grid, vectors: Callable[[], np.ndarray], is_positions: bool
+    ends: Ends, frame: Frame, nodes: Grid, vectors: Callable[[], Tensor], is_positions: bool
 ) -> Transform:
     grid = Grid(nodes.shape, frame(ends.fixed, nodes.ndim) @ nodes.affine)
     field = DisplacementField(grid, vectors())

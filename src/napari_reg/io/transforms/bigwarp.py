@@ -22,7 +22,7 @@ def read(path: Path, ends: Ends) -> list[Reading]:
         pairs = pairs.on_grids(fixed, moving) if fixed and moving else pairs
         pairs = pairs.having("fit", "check")
         made = ThinPlateSpline(pairs.fixed, pairs.moving, flat_kernel=True)
-        return made.with_units(fixed and fixed.unit, moving and moving.unit)
+        return made.with_units(ends.fixed.unit, ends.moving.unit)
 
     is_clear = True
     try:

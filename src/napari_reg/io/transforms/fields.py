@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_reg.deferred import Tensor
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
 from napari_reg.io import spaces
 from napari_reg.io.images import read_image
+from napari_reg.io.images.nifti import opened
 from napari_reg.io.transforms import arrays, frames, itk
-from napari_reg.io.transforms.nifti import Vectors, is_nifti, opened, read_nifti
+from napari_reg.io.transforms.nifti import Vectors, is_nifti, read_nifti
 from napari_reg.io.transforms.placing import Ends, as_vectors, from_positions
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.transforms import DisplacementField, SplineField, Transform
@@ -87,7 +89,7 @@ def _no_field(path: Path) -> InputError:
     return InputError(f"'{path.name}' is an image with no vectors; choose a transform's file.")
 
 
-def _field(stored: Vectors, affine: np.ndarray) -> tuple[Grid, np.ndarray]:
+def _field(stored: Vectors, affine: np.ndarray) -> tuple[Grid, Tensor]:
     """Return the grid and the vectors of values shaped (x, y, z, [1,] 2 or 3)."""
     ndim = stored.values.shape[-1]
     shape, kept = stored.values.shape[:ndim], [*range(ndim), 3]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
 from napari_reg.errors import InputError
-from napari_reg.geometry import Grid, Image, matrices, sampling
+from napari_reg.geometry import Grid, Image, Unit, matrices, sampling
 from napari_reg.io import spaces
 from napari_reg.io.images.itk import captured_stderr
 from napari_reg.io.itk_transform import to_itk
@@ -46,6 +46,10 @@ class End:
                 "give --fixed and --moving (in Python, fixed= and moving=)."
             )
         return self.known
+
+    @property
+    def unit(self) -> Unit | None:
+        return self.known.unit if self.known else None
 
     def grid_in(self, ndim: int) -> Grid:
         """Return the grid as a tool of `ndim` dimensions has it: a slice is placed only in 3D."""
@@ -87,6 +91,7 @@ def lps(end: End, ndim: int) -> np.ndarray:
     return spaces.lifted(to_itk(end.grid_in(ndim)), ndim)
 
 
+@cache
 def as_ras(frame: Frame) -> Frame:
     return lambda end, ndim: np.diag([-1, -1, 1, 1][: ndim + 1]) @ frame(end, ndim)
 

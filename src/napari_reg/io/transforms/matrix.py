@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_reg.errors import InputError
 from napari_reg.io.transforms import frames
 from napari_reg.io.transforms.frames import Frame
 from napari_reg.io.transforms.placing import Ends
@@ -19,6 +20,7 @@ from napari_reg.transforms import Affine, Transform
 
 _DOUBT = "is a bare matrix, which states neither its axes nor its direction"
 _MAX_BYTES = 100_000
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
 def read(path: Path, ends: Ends) -> list[Reading]:
@@ -40,14 +42,20 @@ def parse(path: Path) -> tuple[Affine, str]:
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError("too long for a matrix")
     text, rows = read_text(path), list[np.ndarray]()
-    for line in re.sub(r"[#%].*", "", text).replace("−", "-").splitlines():
-        line = re.sub(r"[\[\]()\"]|array", " ", line).strip(" \t,;|")
-        cells = re.split(r"[\s;|]+", line)
-        has_decimal_commas = len(cells) > 2 and not re.search(r"\.|,\s", line)
-        line = re.sub(r"[,;|]", " ", line.replace(",", ".") if has_decimal_commas else line)
-        is_title = not rows and re.search(r"[^\W\deE]", line)
-        if line.strip() and not is_title:
-            rows.append(numbers(line))
+    for number, line in enumerate(text.splitlines(), start=1):
+        cells = _cells(line)
+        wrong = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
+        if wrong and (rows or 0 < 2 * len(wrong) < len(cells) <= 4):
+            raise InputError(
+                f"Line {number} of '{path}' has {wrong[0][:40]!r}; give a plain number."
+            )
+        if rows and cells and len(cells) != len(rows[0]):
+            raise InputError(
+                f"Line {number} of '{path}' has {len(cells)} numbers, and the first row "
+                f"{len(rows[0])}; complete the matrix, with no thousands marks."
+            )
+        if cells and not wrong:  # else it is a title
+            rows.append(numbers(cells))
     matrix = np.array(rows)
     if len(matrix) < matrix.shape[1] and not text.rstrip(" ").endswith(("\n", "]")):
         raise EOFError(path)  # perhaps within a number
@@ -56,6 +64,13 @@ def parse(path: Path) -> tuple[Affine, str]:
 
 def write(matrix: np.ndarray, path: Path) -> None:
     np.savetxt(path, matrix + 0.0, fmt="%.17g", delimiter="," if path.suffix == ".csv" else " ")
+
+
+def _cells(line: str) -> list[str]:
+    """Split a row as programs, NumPy and spreadsheets write it."""
+    line = re.sub(r"[#%].*|array\(|\]\)|[\[\]\"]", " ", line).replace("−", "-").strip(" \t,;|")
+    has_decimal_commas = len(re.split(r"[\s;|]+", line)) > 2 and not re.search(r"\.|,\s", line)
+    return re.sub(r"[,;|]", " ", line.replace(",", ".") if has_decimal_commas else line).split()
 
 
 def _affine(matrix: np.ndarray) -> Affine:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import gzip
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_reg.io.files import captured_log, check_size
+from napari_reg.io.files import check_size
+from napari_reg.io.images.nifti import opened
 from napari_reg.io.transforms.placing import finite
 
 
@@ -22,19 +20,6 @@ class Vectors(NamedTuple):
 
 def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith((".nii", ".nii.gz"))
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    """Yield nibabel's image, of which only the header has been read, and its stream."""
-    import nibabel
-
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with captured_log("nibabel.global"), opener(path, "rb") as stream:
-        is_second = nibabel.Nifti2Header.may_contain_header(stream.read(540))
-        stream.seek(0)
-        kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
-        yield kind.from_file_map({"image": nibabel.FileHolder(fileobj=stream)}, mmap=False), stream
 
 
 def read_nifti(path: Path) -> Vectors:

@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from napari_reg.deferred import torch
+from napari_reg.deferred import Tensor, torch
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices, sampling
 from napari_reg.io.transforms import frames
@@ -47,7 +47,7 @@ class Ends:
         whole = _tidied(Affine(np.linalg.inv(from_moving)) @ raw @ Affine(from_fixed), fixed)
         if (flat := fixed or moving) and flat.ndim < raw.ndim:
             whole = _flattened(whole, self.fixed.grid)
-        return whole.with_units(fixed and fixed.unit, moving and moving.unit)
+        return whole.with_units(self.fixed.unit, self.moving.unit)
 
     def physical(
         self,
@@ -91,7 +91,7 @@ class Ends:
             Reading(
                 tuple(tool + word for tool in tools for word in words),
                 f"{title} {how or own_unit}",
-                partial(self.placed, raw, _RAS[frame] if is_ras else frame),
+                partial(self.placed, raw, frames.as_ras(frame) if is_ras else frame),
                 is_likely,
                 doubt=doubt,
             )
@@ -115,10 +115,6 @@ class Ends:
         return True
 
 
-_RAS = {own: frames.as_ras(own) for own in (frames.pixels, frames.header, frames.micrometres)}
-_RAS[frames.lps] = frames.ras
-
-
 def in_turn(steps: Iterable[Transform]) -> Transform:
     """Compose transforms that are listed in the order in which a point meets them."""
     return reduce(operator.matmul, reversed(list(steps)))
@@ -133,10 +129,10 @@ def finite(values: object) -> np.ndarray:
     return array
 
 
-def as_vectors(values: np.ndarray) -> np.ndarray:
-    """Return (ndim, *shape) values as fields hold them, within `reading`."""
+def as_vectors(values: np.ndarray) -> Tensor:
+    """Return values as float32, within `reading`. A copy in another order would take longer."""
     with np.errstate(over="ignore"):
-        return finite(np.array(values, np.float32, order="C"))
+        return torch.from_numpy(finite(np.require(values, np.float32, "W")))
 
 
 def from_positions(field: DisplacementField) -> DisplacementField:
@@ -182,19 +178,26 @@ def _tidied(transform: Transform, fixed: Grid | None) -> Transform:
 
 
 def _unfolded(field: DisplacementField) -> Transform:
-    """Take out any marked turn or scaling, which a field would not carry on beyond its edge."""
+    """Take out any marked turn or scaling, which a field would not carry on beyond its edge.
+
+    A field that holds nothing else becomes the affine that it is, and is judged as one.
+    """
     grid, ndim = field.grid, field.ndim
     step = np.maximum(np.array(grid.shape) // 8, 1)
     few = field.vectors[(slice(None), *(slice(None, None, each) for each in step))]
     coarse = DisplacementField(grid.sublattice(few.shape[1:], 0, step), few)
     affine = nearest_affine(coarse, coarse.grid)
-    if np.abs(affine.matrix[:-1, :-1] - np.eye(ndim)).max() < 0.1:
+    nodes, nothing = coarse.grid.points(), 1e-4 * field.detail
+    may_be_affine = np.abs(coarse(nodes) - affine(nodes)).max() < nothing
+    if np.abs(affine.matrix[:-1, :-1] - np.eye(ndim)).max() < 0.1 and not may_be_affine:
         return field
     back = np.linalg.inv(affine.matrix)
     turned = field.vectors.new_tensor(back[:-1, :-1]) @ field.vectors.flatten(1)
     rest = sampling.add_lattice(
         turned.view(field.vectors.shape), (back - np.eye(ndim + 1)) @ grid.affine
     )
+    if may_be_affine and rest.abs().max() < nothing:
+        return affine
     return affine @ replace(field, vectors=rest)
 
 

@@ -77,7 +77,7 @@ def choose(path: Path, readings: Sequence[Reading], words: set[str]) -> Reading:
     left = left or named
     raise AmbiguousTransform(
         f"'{path.name}' {left[0].doubt}; give --format (in Python, format=) as {_listed(left)}, "
-        f"with '+{INVERSE}' if it leads from moving to fixed."
+        f"with '+{INVERSE}' if it was made with the images swapped."
     )
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QGridLayout, QWidget
 
 from napari_reg.geometry import units
@@ -15,14 +17,19 @@ from napari_reg.plugin.sections.figures import WORDS
 from napari_reg.plugin.widgets import Combo, Text, button, column, figure, row
 from napari_reg.workspace import State
 from napari_reg.workspace.comparing import Comparison, compare, other_results
-from napari_reg.workspace.views.scene import Painter
+from napari_reg.workspace.views.maps import Legend
+from napari_reg.workspace.views.marks import Marks
+from napari_reg.workspace.views.scene import Painter, Scene
 
 
 class ResultPane(Pane):
     """An overlay to look at. A click places nothing."""
 
+    shown = Signal(object)
+
     def __init__(self, bench: Bench, work: Work, cut: int, painter: Painter) -> None:
         super().__init__(bench, work, "overlay", cut)
+        self.legend: Legend | None = None  # that its map would have on its own
         self.painter, self.is_other = painter, painter is not work.painter
 
     @property
@@ -32,6 +39,12 @@ class ResultPane(Pane):
     @property
     def is_editable(self) -> bool:
         return False
+
+    def _show(self, drawn: tuple[Scene, Marks]) -> None:
+        if self.work is self.bench.work:
+            self.scene, self._warped_marks = drawn
+            self.legend = self.scene.map.legend if self.scene.map else None
+            self.shown.emit(self)
 
     def _title(self) -> str:
         return super()._title().replace("Overlay", "Other" if self.is_other else "Now")
@@ -94,9 +107,22 @@ class ComparisonView(QWidget):
             self._grid.setColumnStretch(side, 1)
             for cut in cuts:
                 self.panes.append(ResultPane(self.bench, work, cut, painters[side]))
+                self.panes[-1].shown.connect(self._share_legend)
                 self._grid.addWidget(self.panes[-1], 1 + cut, side)
         for cut in range(3):
             self._grid.setRowStretch(1 + cut, int(cut in cuts))
+
+    def _share_legend(self, latest: ResultPane) -> None:
+        """Give all maps of one kind the widest scale, so that a colour means the same in each."""
+        title = latest.legend and latest.legend.title
+        alike = {p: p.legend for p in self.panes if p.legend and p.legend.title == title}
+        for pane in alike:
+            if pane.scene and pane.scene.map:
+                widest = max(alike.values(), key=lambda legend: legend.values[-1])
+                pane.scene = replace(pane.scene, map=replace(pane.scene.map, legend=widest))
+                pane.update()
+        latest.update()
+        self.bench.drawn.emit(latest.scene)
 
     def _refresh(self) -> None:
         for pane in self.panes:

@@ -10,6 +10,7 @@ from pathlib import Path
 from napari.layers import Layer
 from qtpy.QtWidgets import QApplication
 
+from napari_reg.io.images.pyramid_blocks import reporting
 from napari_reg.plugin.bench import Work
 from napari_reg.plugin.keeping import Keeper
 from napari_reg.plugin.layers.applying import CARRIED, carried, synthesised
@@ -135,7 +136,8 @@ class ExportSection(Section):
 
         def write() -> str:
             result = result_of(state, pair)
-            result.save(folder, inputs=sources)
+            with reporting(lambda share: self.bench.tell(f"Saving… {share:.0%}")):
+                result.save(folder, inputs=sources)
             return f"Saved in {folder}, with the status '{result.status}'."
 
         def done(message: str) -> None:

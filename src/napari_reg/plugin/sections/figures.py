@@ -17,7 +17,7 @@ from napari_reg.workspace.measures import Measures
 _STATISTICS = ("mean", "median", "worst")
 WORDS = {"ok": "OK", "doubtful": "Doubtful", "failed": "Failed"}
 # Dark enough for white text in either theme.
-_COLOURS = {"ok": "#0b7a5c", "doubtful": "#9a6200", "failed": "#b3261e", "": "#5a626c"}
+VERDICT_COLOURS = {"ok": "#0b7a5c", "doubtful": "#9a6200", "failed": "#b3261e", "": "#5a626c"}
 
 
 class Figures(QWidget):
@@ -65,7 +65,8 @@ class Figures(QWidget):
                 self.verdict.height() * (is_waiting and self.verdict.isVisible())
             )
             self.verdict.setStyleSheet(
-                f"background: {_COLOURS[status]}; color: white; border-radius: 3px; padding: 3px;"
+                f"background: {VERDICT_COLOURS[status]}; color: white; "
+                "border-radius: 3px; padding: 3px;"
             )
             self.verdict.say(text)
 

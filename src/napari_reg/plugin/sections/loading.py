@@ -95,7 +95,7 @@ def _read(
     own = stated(readings)
     if own and has_affine:
         own = next((each for each in readings if each.format == f"{own.format}+affine"), None)
-    return readings, own, own and own.make()
+    return readings, own, own.make() if own else None
 
 
 class Chooser(QDialog):

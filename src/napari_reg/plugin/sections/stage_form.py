@@ -9,7 +9,16 @@ from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_reg.errors import InputError
-from napari_reg.plugin.widgets import Fold, caption, column, describe, form, row
+from napari_reg.plugin.widgets import (
+    Fold,
+    ask_to_open,
+    button,
+    caption,
+    column,
+    describe,
+    form,
+    row,
+)
 from napari_reg.stages import Stage
 
 
@@ -44,7 +53,18 @@ class StageForm(QWidget):
                     unit = extra.get("unit") if isinstance(extra, dict) else ""
                     title = name.replace("_", " ").capitalize() + (f" ({unit})" if unit else "")
                     tip = declared.description or ""
-                    rows.addRow(describe(caption(title), tip), describe(field.native, tip))
+                    control = describe(field.native, tip)
+                    if name == "weights":
+                        control = row(control, self._browse_button(field))
+                    rows.addRow(describe(caption(title), tip), control)
+
+    def _browse_button(self, field: Any) -> QWidget:
+        def browse() -> None:
+            kinds = "Weights (*.safetensors);;All files (*)"
+            ask_to_open(self, "Choose weights", kinds, lambda path: field.native.setText(str(path)))
+
+        self.browse = button("…", "Choose a file of weights.", browse)
+        return self.browse
 
 
 def _widget(declared: FieldInfo, value: Any) -> Any:
