@@ -1,9 +1,10 @@
 """Point clouds and surfaces: python benchmarks/shapes.py [cats brains costs sizes] [--all]
 
-cats    TOSCA cat0 and cat6, whose vertices match by number and are shuffled here. The error is
-        the mean distance of the mapped fixed points from their true places. pycpd runs with its
-        defaults at unit scale, always on 2,000 points a side in the given pose: it cannot hold a
-        whole mesh and does not search for a pose, so every row is compared with its easiest case.
+cats    TOSCA cat0 and cat6, whose vertices match by number and are shuffled here; one draw of the
+        points, or three with --all. The error is the mean distance of the mapped fixed points from
+        their true places. pycpd runs with its defaults, whose effect depends on the scale: so once
+        at a diagonal of 1 and once at an RMS radius of 1. It always gets 2,000 points a side in the
+        given pose, as it cannot hold a whole mesh and does not search for a pose.
 brains  The label maps of brain-3d; the first pair, or all three with --all. HD95 is Learn2Reg's,
         on the warped label map, averaged over the labels. The affine ICP is symmetric and matches
         only points of one label. Folds are the non-diffeomorphic volume at every voxel.
@@ -33,19 +34,21 @@ from napari_reg.samples.creature import Creature
 from napari_reg.shapes import register_points
 
 SAMPLES = 2000
-SEEDS = range(5 if "--all" in sys.argv else 1)
+SEEDS = range(10, 13 if "--all" in sys.argv else 11)
 
 
 def cats() -> Iterator[list[Any]]:
-    yield ["Pair", "Given as", "Error", "pycpd", "Ratio", "s", "pycpd s", "Ratio", "Status"]
+    yield ["Pair", "Given as", "Error", "s", "Status", "pycpd, diagonal", "s", "pycpd, radius", "s"]
     for seed in SEEDS:
         for names in ("cat0", "cat6"), ("cat6", "cat0"):
             random = np.random.default_rng(seed)
             fixed, moving = map(cat, names)
             own, other = (random.permutation(len(fixed.points)) for _ in names)
             some = fixed.points[own[:SAMPLES]], moving.points[other[:SAMPLES]]
-            moved, peer_seconds = timed(coherent_point_drift, *some)
-            peer = mean_distance(moved, moving.points[own[:SAMPLES]])
+            peers, spread = [], np.sqrt(some[1].var(axis=0).sum())
+            for size in np.linalg.norm(np.ptp(some[0], axis=0)), spread:
+                moved, seconds = timed(coherent_point_drift, *some, size)
+                peers += [mean_distance(moved, moving.points[own[:SAMPLES]]), seconds]
             for motion, turned in (nr.Affine.identity(3), ""), (rigid_motion(random), ", turned"):
                 shuffled = Shape(motion(moving.points[other]), np.argsort(other)[moving.faces])
                 for kind, rows, pair in (
@@ -55,9 +58,7 @@ def cats() -> Iterator[list[Any]]:
                     result, seconds = timed(register_points, *pair)
                     truth = motion(moving.points[rows])
                     error = mean_distance(result.transform(fixed.points[rows]), truth)
-                    errors = error, peer, error / peer
-                    times = seconds, peer_seconds, seconds / peer_seconds
-                    yield [" to ".join(names), kind + turned, *errors, *times, result.status]
+                    yield [" to ".join(names), kind + turned, error, seconds, result.status, *peers]
 
 
 def brains() -> Iterator[list[Any]]:
@@ -120,15 +121,10 @@ def one_size(count: int) -> list[Any]:
     return [f"{count:,}", seconds, peak // 1024, error, result.status]
 
 
-def coherent_point_drift(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
+def coherent_point_drift(fixed: np.ndarray, moving: np.ndarray, size: float) -> np.ndarray:
     from pycpd import DeformableRegistration
 
-    centre = moving.mean(axis=0)
-    size = np.sqrt(np.square(moving - centre).sum(axis=1).mean())
-    moved, _ = DeformableRegistration(
-        X=(moving - centre) / size, Y=(fixed - centre) / size
-    ).register()
-    return moved * size + centre
+    return DeformableRegistration(X=moving / size, Y=fixed / size).register()[0] * size
 
 
 def affine_icp(fixed: nr.Image, moving: nr.Image) -> nr.Affine:
@@ -181,10 +177,6 @@ if __name__ == "__main__":
         print()
         for number, row in enumerate(table()):
             cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
-            print(
-                f"| {' | '.join(cells)} |"
-                + "\n" * (not number)
-                + "|---" * len(row) * (not number)
-                + "|" * (not number),
-                flush=True,
-            )
+            print(f"| {' | '.join(cells)} |", flush=True)
+            if not number:
+                print("|---" * len(row) + "|")

@@ -1,8 +1,8 @@
 """The tuner against random search and plain Bayesian optimisation: python benchmarks/tuning.py
 
 The loss is the tuner's own: the log of the mean error over that of the default settings, here for
-the five settings of the `shapes` stage. Each seed has two pairs of its own: a simulated 2D figure in
-two poses, with noise. To keep 900 evaluations short, each is only the first fit of the blended
+the five settings of the `shapes` stage. Each seed has two pairs of its own: a simulated 2D figure
+in two poses, with noise. To keep 900 evaluations short, each is only the first fit of the blended
 model, which is what those settings act on. Every method spends 30 evaluations, of which the first
 is the default; the two Bayesian ones share their first design and their Gaussian process, and the
 plain one takes BoTorch's log expected improvement. Coverage is the share of the intervals, each
@@ -90,9 +90,7 @@ if __name__ == "__main__":
         for name, method in methods.items():
             runs[name].append(search(method, loss, seed))
     chance = np.array([best for best, _ in runs["random search"]])
-    print(
-        f"| Method | Error over the default's | Seeds better than random | Coverage of {COVERAGE:.0%} |"
-    )
+    print(f"| Method | Error over default | Seeds ahead of random | {COVERAGE:.0%} coverage |")
     print("|---|---|---|---|")
     for name, found in runs.items():
         best = np.array([best for best, _ in found])

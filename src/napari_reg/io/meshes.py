@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,17 @@ def read_shape(path: str | Path, *, format: str | None = None) -> Shape:
             if not (points and np.array_equal(points[-1], part.vertices)):
                 points.append(np.asarray(part.vertices))
             faces.append(own + sum(map(len, points[:-1])))
+        if sum(map(len, faces)) < _promised_faces(path):
+            raise ValueError("faces are missing")
         return Shape(np.vstack(points), np.vstack(faces), name=path.stem, path=path)
+
+
+def _promised_faces(path: Path) -> int:
+    """Return the count in an OFF or PLY header, as trimesh reads a cut text file without a word."""
+    with path.open("rb") as file:
+        header = re.sub(rb"#.*", b"", file.read(10_000))
+    found = re.search(rb"\A\W*\w*OFF\s+\d+\s+(\d+)|^element face (\d+)", header, re.MULTILINE)
+    return int(found[1] or found[2]) if found else 0
 
 
 def write_shape(shape: Shape, path: str | Path) -> Path:

@@ -66,7 +66,7 @@ class Fitter:
             near = mixture_pulls(
                 samples.at(fit.points),
                 target,
-                target.spacing / 2,
+                min(target.spacing / 2, 0.05),
                 3,
                 (own, other),
                 moving.is_surface,

@@ -88,7 +88,7 @@ class Sketch:
 
     @cached_property
     def crowding(self) -> np.ndarray:
-        """The log of the share of the points near each key, at two widths: a mark that bends along."""
+        """The log of the share of the points near each key, which bending hardly changes."""
         from scipy.spatial.distance import cdist
 
         squares = cdist(self.samples.points[self.keys], self._drawn.points, "sqeuclidean")

@@ -14,7 +14,9 @@ from napari_reg.pointsets.shape import MAX_POINTS, Shape
 
 Use = Literal["auto", "surfaces", "centres"]
 
+_MAX_PIXELS = 300_000_000
 _MANY, _ALIKE = 30, 6
+_CUTS = slice(None, -1), slice(1, None)
 
 
 def shape_of_labels(image: Image, use: Use = "auto") -> Shape:
@@ -32,8 +34,10 @@ def shape_of_labels(image: Image, use: Use = "auto") -> Shape:
 
 
 def label_array(image: Image) -> np.ndarray:
-    labels = to_numpy(image.data)
     what = f"'{image.name}'" if image.name else "The image"
+    if image.grid.size > _MAX_PIXELS:
+        raise InputError(f"{what} has over {_MAX_PIXELS:,} pixels; downsample or crop it.")
+    labels = to_numpy(image.data)
     if image.channels > 1 or (labels.dtype.kind == "f" and (labels != labels.round()).any()):
         raise InputError(f"{what} is not a label map; give one channel of whole numbers.")
     if not labels.any():
@@ -76,6 +80,3 @@ def _boundaries(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             places.append(np.argwhere(bounds) + half)
             values.append(side[bounds])
     return np.vstack(places), np.concatenate(values)
-
-
-_CUTS = slice(None, -1), slice(1, None)

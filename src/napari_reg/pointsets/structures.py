@@ -38,13 +38,11 @@ def distances(fixed: Shape, moving: Shape, transform: Transform) -> tuple[np.nda
     return there * size, back * size
 
 
-def displacements(fixed: Shape, moving: Shape, transform: Transform) -> np.ndarray:
-    """Return how far each fixed point moves beyond the shape's rigid motion, in moving units."""
-    here, there = fixed.points * fixed.scale_to(moving), transform(fixed.points)
-    is_mirrored = np.linalg.det(fit_matrices("affine", here, there)) < -1e-9
-    return lengths(
-        there - matrices.apply(fit_matrices("rigid", here, there, None, is_mirrored), here)
-    )
+def beyond_rigid(here: np.ndarray, there: np.ndarray) -> np.ndarray:
+    """Return how far each point moves beyond the rigid motion of them all."""
+    is_mirrored = bool(np.linalg.det(fit_matrices("affine", here, there)) < -1e-9)
+    rigid = fit_matrices("rigid", here, there, mirrored=is_mirrored)
+    return lengths(there - matrices.apply(rigid, here))
 
 
 def structure_table(
@@ -54,10 +52,8 @@ def structure_table(
 
     The change of volume (in 2D, area) is the transform's, and None where there is no inside.
     """
-    moved, (there, back) = (
-        displacements(fixed, moving, transform),
-        distances(fixed, moving, transform),
-    )
+    moved = beyond_rigid(fixed.points * fixed.scale_to(moving), transform(fixed.points))
+    there, back = distances(fixed, moving, transform)
     parts: dict[Any, tuple[Any, Any]] = {"all": (slice(None), slice(None))}
     if fixed.labels is not None and moving.labels is not None:
         own, other = _rows_by_label(fixed.labels), _rows_by_label(moving.labels)

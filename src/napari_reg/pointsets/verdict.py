@@ -105,7 +105,7 @@ def _faults(
         yield (
             "failed" if matched < _HOPELESS else "doubtful",
             f"Only {matched:.0%} of one shape and {least:.0%} of the other match within {within}; "
-            "unless they overlap only that much, check that they are the same thing, or add a few landmarks.",
+            "unless they overlap only that much, check that they are the same thing.",
         )
     if strain > (limit := _MAX_STRAIN[figures["labelled"]]):
         yield (
@@ -116,8 +116,8 @@ def _faults(
     if figures["confirmed"] < _MIN_CONFIRMED[figures["labelled"]]:
         yield (
             "doubtful",
-            f"In {1 - figures['confirmed']:.0%} of the regions the points are hardly closer than by "
-            "chance; check that they mark the same things, or add a few landmarks.",
+            f"In {1 - figures['confirmed']:.0%} of the regions the points are hardly closer than "
+            "by chance; check that they mark the same things, or add a few landmarks.",
         )
     if figures["margin"] is not None and figures["margin"] < TIE:
         yield (

@@ -20,7 +20,7 @@ _ADAPTATION = 0.1
 
 
 class Proposal(NamedTuple):
-    """A place to try and, unless it is of the first design, the `interval` its loss should lie in."""
+    """A place to try and, after the first design, the `interval` that its loss should lie in."""
 
     place: np.ndarray
     mean: float = math.nan

@@ -48,7 +48,7 @@ class Space:
         return np.array([k.place(getattr(self.recipe[k.stage], k.name)) for k in self.knobs])
 
     def snapped(self, places: np.ndarray) -> np.ndarray:
-        """Return places (..., knobs) inside the cube, and on whole numbers where those are needed."""
+        """Return places (..., knobs) inside the cube, and on whole numbers where need be."""
         columns = zip(self.knobs, np.moveaxis(places.clip(0, 1), -1, 0))
         return np.stack([knob.place(knob.value(column)) for knob, column in columns], axis=-1)
 
@@ -56,7 +56,8 @@ class Space:
         settings = [stage.model_dump() for stage in self.recipe]
         for knob, at in zip(self.knobs, place):
             value = knob.value(at)
-            settings[knob.stage][knob.name] = int(value) if knob.is_whole else float(f"{value:.3g}")
+            typed = round(float(f"{value:.3g}"), 3)  # no more digits than the dock's form shows
+            settings[knob.stage][knob.name] = int(value) if knob.is_whole else typed
         return tuple(type(stage)(**own) for stage, own in zip(self.recipe, settings))
 
 

@@ -11,8 +11,10 @@ from napari_reg.errors import InputError
 from napari_reg.plugin.bench import Work
 from napari_reg.plugin.pairing import Pairing
 from napari_reg.plugin.sections.stage_form import StageForm
+from napari_reg.plugin.tuning.presets import PresetLinks
 from napari_reg.plugin.widgets import Combo, Section, Text, allow, button, column, describe, row
 from napari_reg.presets import AUTO_DESCRIPTION, PRESETS, recipe_for
+from napari_reg.shapes import is_for_shapes
 from napari_reg.stages import Stage
 
 
@@ -23,10 +25,9 @@ class RegisterSection(Section):
         self.forms: list[StageForm] = []
         self._stages: tuple[Stage, ...] = ()
         self.preset = Combo("", lambda _: self._list_stages())
-        self.preset.offer([(name, name) for name in ("auto", *PRESETS)], "auto")
-        for index in range(self.preset.count()):
-            tip = _description(self.preset.itemText(index))
-            self.preset.setItemData(index, tip, Qt.ItemDataRole.ToolTipRole)
+        self._loaded: dict[str, tuple[Stage, ...]] = {}
+        self._offer_presets("auto")
+        self.presets = PresetLinks(self._recipe, self._use_preset, self.bench.complain)
         self.go = button("Register", "Align the moving image to the fixed one (G).", self.register)
         self.go.setObjectName("primary")
         self.cancel = button(
@@ -48,7 +49,10 @@ class RegisterSection(Section):
         self.about = Text(name="hint")
         self._forms = column(self.more, self.about)
         self.lay_out(
-            row("Preset", self.preset, self.go, self.keypoints, self.cancel), self.bar, self.onward
+            row("Preset", self.preset, self.go, self.keypoints, self.cancel),
+            self.bar,
+            self.onward,
+            links=self.presets.links,
         )
         self.fold.toggled.connect(self._list_stages)
         self.bench.opened.connect(self._list_stages)
@@ -60,13 +64,31 @@ class RegisterSection(Section):
     def register(self) -> None:
         self.bench.attempt(self._start)
 
-    def _start(self, work: Work) -> None:
+    def _offer_presets(self, chosen: str) -> None:
+        self.preset.offer([(name, name) for name in ("auto", *PRESETS, *self._loaded)], chosen)
+        for index in range(self.preset.count()):
+            tip = _description(self.preset.itemText(index))
+            self.preset.setItemData(index, tip, Qt.ItemDataRole.ToolTipRole)
+
+    def _use_preset(self, name: str, stages: list[Stage]) -> None:
+        if is_for_shapes(stages):
+            raise InputError(f"'{name}' is for shapes; load it in the Shapes dock.")
+        name += " (file)" * (name in ("auto", *PRESETS))
+        self._loaded[name] = tuple(stages)
+        self._offer_presets(name)
+        self._list_stages()
+
+    def _recipe(self) -> str | tuple[Stage, ...]:
+        """Return the preset's name, unless its stages were changed or come from a file."""
         stages = tuple(form.stage for form in self.forms if form.included.isChecked())
         if self.forms and not stages:
             raise InputError("Every stage is unticked; tick at least one under Stages.")
-        recipe = stages if stages != self._stages else self.preset.value
+        is_named = stages == self._stages and self.preset.value not in self._loaded
+        return self.preset.value if is_named else stages
+
+    def _start(self, work: Work) -> None:
         onward = self.onward.isChecked() and work.workspace.state.is_aligned
-        self._run(work, recipe, onward)
+        self._run(work, self._recipe(), onward)
 
     def _match_keypoints(self, work: Work) -> None:
         self._run(work, "keypoints", onward=False)
@@ -86,8 +108,11 @@ class RegisterSection(Section):
     def _list_stages(self) -> None:
         preset, work = self.preset.value, self.bench.work
         describe(self.preset, _description(preset))
-        if preset != "auto":
-            self._show_stages(preset, (preset, PRESETS[preset].stages))
+        if preset in self._loaded:
+            self._show_stages(preset, (preset, self._loaded[preset]))
+        elif preset != "auto":
+            ndim = work.workspace.pair.ndim if work else 2
+            self._show_stages(preset, (preset, PRESETS[preset].stages_for(ndim)))
         elif work and (self.fold.isChecked() or self.forms):
             job = partial(recipe_for, preset, work.workspace.pair)
             self.bench.chores.submit(job, partial(self._show_stages, preset))
@@ -125,8 +150,11 @@ class RegisterSection(Section):
         run = self.bench.work and self.bench.work.workspace.run
         latest = run and run.latest
         self.bar.setValue(round(100 * latest.fraction) if latest else 0)
-        self.bar.setFormat(f"{latest.stage.title}: %p %" if latest and latest.stage else "Starting")
+        title = [latest.stage.title, latest.note] if latest and latest.stage else []
+        self.bar.setFormat(f"{', '.join(filter(None, title))}: %p %" if title else "Starting")
 
 
 def _description(preset: str) -> str:
-    return PRESETS[preset].description if preset in PRESETS else AUTO_DESCRIPTION
+    if preset in PRESETS:
+        return PRESETS[preset].description
+    return AUTO_DESCRIPTION if preset == "auto" else "Settings loaded from a file."

@@ -1,0 +1,1 @@
+"""The Shapes dock: aligns Points, Surface and Labels layers."""

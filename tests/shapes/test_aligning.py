@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from shapes.cases import animal, cells, discs, error, motion, pebble
+
+import napari_reg as nr
+from napari_reg.pointsets.labels import shape_of_labels
+from napari_reg.pointsets.shape import Shape
+
+
+def test_a_bent_animal_is_found_at_any_pose_despite_noise_and_strays():
+    fixed, moving, truth = animal(3, 1500)
+    random = np.random.default_rng(0)
+    strays = random.uniform(moving.min(axis=0), moving.max(axis=0), (150, 3))
+    noisy = np.vstack([moving + random.normal(0, 0.5, moving.shape), strays])
+    result = nr.register_points(fixed, noisy)
+    assert error(result.transform, fixed, truth) < 3.5  # it is 170 long
+    assert result.status == "ok"
+    assert result.jacobian().data.min() > 0
+
+
+def test_a_part_is_found_in_the_whole():
+    fixed, moving, truth = animal(3, 1500, degrees=5)
+    front = fixed[:, 0] > 0
+    result = nr.register_points(fixed[front], moving)
+    assert error(result.transform, fixed[front], truth[front]) < 3.5
+    assert result.figures["matched"]["moving"] < 0.7
+
+
+@pytest.mark.parametrize("regulariser", ["bending", "l2", "total-variation", "smoothness"])
+def test_each_regulariser_stiffens_an_outline(regulariser):
+    fixed, moving, truth = animal(2, 400, degrees=60)
+    supple, stiff = (
+        nr.register_points(fixed, moving, regulariser=regulariser, regularisation=weight, steps=0)
+        for weight in (0.001, 100)
+    )
+    assert error(supple.transform, fixed, truth) < 5
+    assert supple.figures["mean_distance"] < 0.7 * stiff.figures["mean_distance"]
+
+
+@pytest.mark.parametrize(("ndim", "scale"), [(2, 1), (2, -3), (3, 1)])
+def test_cell_centres_are_matched_one_by_one(ndim, scale):
+    fixed, moving, truth = cells(ndim, 800)
+    stretch = np.array([scale] + [abs(scale)] * (ndim - 1))
+    result = nr.register_points(fixed, moving * stretch)
+    shared = fixed[fixed[:, 0] > 0.3 * fixed[:, 0].max()]
+    assert error(result.transform, shared, truth(shared) * stretch) < 1.5 * abs(scale)
+    assert (result.status, result.figures["mirrored"]) == ("ok", scale < 0)
+
+
+def test_what_does_not_belong_together_is_not_called_ok():
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 300))
+    for fixed, moving, why in (
+        (*animal(2, 400, species=2)[:2], "same thing"),
+        (cells(2, 300)[0], cells(2, 300, seed=1)[0], ""),
+        (*np.stack([np.cos(angles), np.sin(angles)], axis=-1), "Another pose"),
+    ):
+        result = nr.register_points(fixed, moving)
+        assert result.status != "ok"
+        assert why in result.reason
+
+
+def test_fit_landmarks_settle_a_symmetric_shape_and_check_ones_measure_it():
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 300))
+    fixed, moving = 50 * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+    turn, roles = nr.Affine.similarity(100), ["fit"] * 3 + ["check"] * 5
+    landmarks = nr.Landmarks(fixed[:8], turn(fixed[:8]), roles=roles)
+    result = nr.register_points(fixed, moving, landmarks=landmarks)
+    assert error(result.transform, fixed, turn(fixed)) < 0.5
+    assert (result.status, result.figures["tre"]["pairs"]) == ("ok", 5)
+    assert error(nr.register_points(fixed, moving, initial=turn).transform, fixed, turn(fixed)) < 1
+
+
+def test_a_coarse_mesh_gives_its_change_of_volume_in_other_units():
+    points, faces = pebble()
+    moving = Shape(1000 * motion(3)(1.1 * points), faces, unit="um")
+    result = nr.register_points(Shape(points, faces, unit="mm"), moving)
+    assert error(result.transform, points, moving.points) < 1500
+    assert result.figures["structures"][0]["volume_change_percent"] == pytest.approx(33, abs=4)
+
+
+def test_label_maps_give_each_structures_growth_and_start_an_image_stage():
+    fixed, grown = discs(), discs(1.25)
+    turn = nr.Affine.similarity(170, centre=fixed.grid.centre)
+    moving = nr.resample(grown, turn, onto=fixed.grid).replace(mask=None)
+    result = nr.register_points(fixed, moving)
+    changes = [row["volume_change_percent"] for row in result.figures["structures"]]
+    growth = 100 * ((grown.data == 3).sum() / (fixed.data == 3).sum() - 1)
+    assert changes == pytest.approx([0, 0, growth, 0, 0], abs=4)
+    assert (result.warp(moving).data == fixed.data).mean() > 0.98
+    pictures = [image.replace(data=image.data * 50.0, is_label=False) for image in (fixed, moving)]
+    onward = nr.register(*pictures, [nr.stages.Linear()], initial=result.transform)
+    assert (onward.warp(moving).data == fixed.data).mean() > 0.97
+
+
+def test_many_like_objects_are_taken_for_cells():
+    mask = np.zeros((100, 100), bool)
+    mask[4::10, 6::10] = mask[5::10, 6::10] = True
+    shape = shape_of_labels(nr.Image(mask, spacing=2.0))
+    assert shape.labels is None
+    np.testing.assert_allclose(shape.points[:2], [(12, 9), (32, 9)])
+    assert set(shape_of_labels(discs()).labels) == {1, 2, 3, 4, 5}
+
+
+def test_a_result_is_repeatable_and_survives_saving_also_for_itk(tmp_path):
+    fixed, moving, _ = animal(2, 300)
+    result = nr.register_points(fixed, moving, clusters=12)
+    loaded = nr.load_result(result.save(tmp_path / "out"))
+    mapped = nr.register_points(fixed, moving, loaded.recipe).transform(fixed)
+    np.testing.assert_array_equal(loaded.transform(fixed), mapped)
+    itk = sitk.ReadTransform(str(tmp_path / "out" / "transform_itk.h5"))
+    np.testing.assert_allclose([itk.TransformPoint(point) for point in fixed], mapped, atol=1e-3)
+    warped = nr.read_points(tmp_path / "out" / "warped.csv")
+    np.testing.assert_allclose(result.transform(warped), moving, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        np.eye(4, 3),
+        np.arange(40.0).repeat(2).reshape(-1, 2),
+        np.random.default_rng(0).random((60, 3)) * (1, 1, 0),
+        np.random.default_rng(0).random((12, 2)).repeat(9, axis=0) + 1e7,
+    ],
+    ids=["four", "line", "plane", "repeats far away"],
+)
+def test_a_degenerate_cloud_stays_on_itself(points):
+    assert error(nr.register_points(points, points).transform, points, points) < 0.02 * np.ptp(
+        points
+    )
+
+
+@pytest.mark.parametrize(
+    ("fixed", "options", "words"),
+    [
+        (np.zeros((9, 2)), {}, "one spot"),
+        (np.eye(2), {}, "2 points"),
+        (np.eye(5, 3), {}, "3D but the moving one 2D"),
+        (np.full((9, 2), np.nan), {}, "not numbers"),
+        ("cat.ply", {}, "not a table"),
+        (np.eye(5, 2)[[0, 1] * 3], {}, "different points"),
+        (np.random.default_rng(0).random((9, 2)), {"rings": 0}, "rings"),
+        (nr.Image(np.full((9, 9), 0.5)), {}, "not a label map"),
+    ],
+)
+def test_bad_input_is_explained(fixed, options, words):
+    with pytest.raises(nr.InputError, match=words):
+        nr.register_points(fixed, np.random.default_rng(0).random((9, 2)), **options)
