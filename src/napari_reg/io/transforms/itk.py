@@ -6,9 +6,7 @@ the numbers are read here, and it is asked only what they mean.
 
 from __future__ import annotations
 
-import mmap
 import re
-import struct
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +16,7 @@ import numpy as np
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
 from napari_reg.io.files import check_size
+from napari_reg.io.images.hdf5 import check_heaps
 from napari_reg.io.result_folder import ITK_TRANSFORM
 from napari_reg.io.transforms.placing import Ends, as_vectors, finite, in_turn
 from napari_reg.io.transforms.readings import Reading
@@ -155,7 +154,7 @@ def _hdf5_records(path: Path) -> tuple[list[Record], bool]:
             raise ValueError("the numbers lie in another file")
         return finite(stored[()])
 
-    _check_heaps(path)
+    check_heaps(path)
     with h5py.File(path, "r", locking=False) as file:
         if "TransformGroup" not in file:
             raise ValueError("not ITK's")
@@ -177,16 +176,3 @@ def _hdf5_name(path: Path, stored: Any) -> str:
     if offset and np.fromfile(path, "<u4", 1, offset=offset)[0] > 1000:
         raise ValueError("too long for a name")
     return stored[0].decode()
-
-
-def _check_heaps(path: Path) -> None:
-    """HDF5 walks a heap of strings for ever if one of its entries has lost its length."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        for heap in list(map(re.Match.start, re.finditer(rb"GCOL\x01", content))):
-            place, end = heap + 16, heap + struct.unpack_from("<Q", content, heap + 8)[0]
-            while place + 16 <= end <= len(content):
-                number, size = struct.unpack_from("<H6xQ", content, place)
-                step = 16 + (size + 7) // 8 * 8 if number else size
-                if not 0 < step <= end - place:
-                    raise ValueError("a damaged heap")
-                place += step
