@@ -15,6 +15,7 @@ from napari_reg.batch.cluster import cluster
 from napari_reg.cli.terminal import FAILED, progress_bar, say
 from napari_reg.geometry import Image, units
 from napari_reg.geometry.tiling import tiles_on
+from napari_reg.io.images.pyramid_blocks import reporting
 from napari_reg.io.result_folder import OVERLAY
 from napari_reg.registration import register
 from napari_reg.result import Result, check_destination
@@ -50,7 +51,8 @@ def run(
         if stages:
             result = replace(result, preset=preset)
         bar(1, 1, "Saving")
-        result.save(out, inputs=inputs)
+        with reporting(lambda share: bar(share, 1, "Saving")):
+            result.save(out, inputs=inputs)
     report(result, out)
 
 

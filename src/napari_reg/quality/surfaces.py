@@ -71,22 +71,37 @@ def label_distances(
 
 
 def _between(codes: list[np.ndarray], linear: np.ndarray, areas: np.ndarray) -> SurfaceDistance:
-    on_surface = [(code != 0) & (code != len(areas) - 1) for code in codes]
+    on_surface = [np.pad((code != 0) & (code != len(areas) - 1), 1) for code in codes]
     places = [np.flatnonzero(on) for on in on_surface]
-    points = [np.transpose(np.unravel_index(flat, codes[0].shape)) @ linear.T for flat in places]
     sides = []
     for own, other in ((0, 1), (1, 0)):
-        apart = ~on_surface[other].ravel()[places[own]]  # the rest need no search
-        gaps = np.zeros(len(apart))
-        gaps[apart] = _gaps(points[own][apart], points[other])
-        sides.append((gaps, areas[codes[own].ravel()[places[own]]]))
+        gaps = _gaps_on_lattice(places[own], places[other], on_surface[other], linear)
+        sides.append((gaps, areas[np.pad(codes[own], 1).ravel()[places[own]]]))
     return _summary(sides)
+
+
+def _gaps_on_lattice(
+    places: np.ndarray, targets: np.ndarray, is_target: np.ndarray, linear: np.ndarray
+) -> np.ndarray:
+    """Most places have a target right beside them, and looking there is quicker than a search."""
+    steps = np.array(list(np.ndindex((3,) * is_target.ndim))) - 1
+    lengths, jumps = np.linalg.norm(steps @ linear.T, axis=1), steps @ is_target.strides
+    beyond = 2 * np.linalg.norm(linear, -2)  # no further step is shorter than this
+    gaps, left = np.zeros(len(places)), np.arange(len(places))
+    for step in np.argsort(lengths)[: np.count_nonzero(lengths <= beyond)]:
+        found = is_target.ravel()[places[left] + jumps[step]]
+        gaps[left[found]] = lengths[step]
+        left = left[~found]
+    if len(left):
+        ends = (np.unravel_index(flat, is_target.shape) for flat in (places[left], targets))
+        gaps[left] = _gaps(*(np.transpose(index) @ linear.T for index in ends))
+    return gaps
 
 
 def _gaps(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    return KDTree(targets, 24, compact_nodes=False, balanced_tree=False).query(points)[0]
+    return KDTree(targets, 64, compact_nodes=False, balanced_tree=False).query(points)[0]
 
 
 def _summary(sides: list[tuple[np.ndarray, np.ndarray]]) -> SurfaceDistance:
@@ -97,7 +112,7 @@ def _summary(sides: list[tuple[np.ndarray, np.ndarray]]) -> SurfaceDistance:
 
 def _corner_codes(inside: np.ndarray) -> np.ndarray:
     """Return at each pixel corner one bit for each of the pixels that touch it."""
-    codes = np.pad(inside, 1).view(np.uint8)
+    codes = np.pad(np.ascontiguousarray(inside), 1).view(np.uint8)
     for axis in range(inside.ndim):
         before = (slice(None),) * axis
         codes = codes[(*before, slice(-1))] + codes[(*before, slice(1, None))] * (1 << 2**axis)
