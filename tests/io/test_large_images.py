@@ -13,6 +13,7 @@ from skimage.measure import block_reduce
 import napari_reg as nr
 from napari_reg.geometry import lazy
 from napari_reg.io.images import ome_zarr, tiff
+from napari_reg.io.images.pyramid_blocks import reporting
 
 RNG = np.random.default_rng(0)
 
@@ -111,6 +112,20 @@ def test_an_image_without_a_pyramid_gets_one_in_its_place(tmp_path):
     assert level.grid.shape == (751, 802)
     x, y = level.grid.index_to_world([749, 800])
     assert level.data[749, 800] == y + 2 * x
+
+
+def test_writing_reports_its_progress_and_leaves_nothing_if_stopped(tmp_path):
+    image, shares = nr.Image(Held(np.zeros((9, 5000), np.uint8), 2)), []
+
+    def stop_halfway(share):
+        shares.append(share)
+        if share > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), reporting(stop_halfway):
+        nr.write_image(image, tmp_path / "a.tif")
+    assert shares == [1 / 3, 2 / 3]
+    assert not list(tmp_path.iterdir())
 
 
 def test_labels_gain_no_new_values_in_a_pyramid(tmp_path):

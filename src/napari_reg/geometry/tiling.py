@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Box = tuple[slice, ...]
-Item, Outcome = TypeVar("Item"), TypeVar("Outcome")
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 # Each thread holds a tile's worth of memory, and beyond this many the disk is the limit.
 _MAX_THREADS = 8

@@ -61,8 +61,8 @@ class Table:
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """Return the named columns as (rows, names), with NaN for an empty cell."""
         values = np.full((len(self.lines), len(names)), np.nan)
-        for row in np.flatnonzero(np.less_equal(self.widths, max(map(self.names.index, names)))):
-            raise self.error(int(row), "has fewer cells than it needs; complete or remove it")
+        for short in np.flatnonzero(np.less_equal(self.widths, max(map(self.names.index, names)))):
+            raise self.error(int(short), "has fewer cells than it needs; complete or remove it")
         commas, dotted, has_whole = [], [], False
         for column, name in enumerate(names):
             for row, typed in enumerate(self.columns[name]):

@@ -30,23 +30,23 @@ class SlidePair:
     fixed: Image
     moving: Image
     to_fixed: Transform
+    density: np.ndarray  # of the fixed tissue, on a coarser grid
 
     def errors(self, transform: Transform, count: int = 4000) -> np.ndarray:
         """Return how far `transform` misses, in pixels, at random places on the tissue."""
-        section, grid = self.fixed.data.source, self.fixed.grid
+        grid, density = self.fixed.grid, self.density
         places = np.random.default_rng(0).uniform(0, grid.extent, (count, 2))
         points = self.to_fixed(places)
-        index = (
-            (grid.world_to_index(points) / _SHRINK).astype(int).clip(0, len(section.density) - 1)
-        )
-        on_tissue = grid.contains(points) & (section.density[tuple(index.T)] > 0)
+        index = (grid.world_to_index(points) / _SHRINK).astype(int).clip(0, len(density) - 1)
+        on_tissue = grid.contains(points) & (density[tuple(index.T)] > 0)
         return np.linalg.norm(transform(points) - places, axis=1)[on_tissue] / _PIXEL
 
 
 def slide_pair(side: int, seed: int = 0, degrees: float = 25, mirrored: bool = False) -> SlidePair:
     """Return slides `side` pixels wide. The second is turned, and bent by up to 0.8 % of that."""
     random, grid = np.random.default_rng(seed), Grid.upright((side, side), _PIXEL, unit="um")
-    section = Image(_Section(side, random), grid, is_rgb=False)
+    tissue = _Section(side, random)
+    section = Image(tissue, grid, is_rgb=False)
     width, lattice = grid.extent[0], grid.resized((256, 256))
     waves = random.normal(0, 1.3, (2, 2, 4)) * 2 * np.pi / width
     phases = np.einsum("ijk,akw->aijw", lattice.points(), waves) + random.uniform(
@@ -60,7 +60,7 @@ def slide_pair(side: int, seed: int = 0, degrees: float = 25, mirrored: bool = F
         Image(_Stained(own.data, stain, power, random), grid, name=name)
         for own, stain, power, name in ((section, _HE, 1, "H&E"), (moved, _IHC, 2, "IHC"))
     )
-    return SlidePair(fixed, moving, to_fixed)
+    return SlidePair(fixed, moving, to_fixed, tissue.density)
 
 
 class _Section(lazy.LazyArray):
@@ -79,7 +79,7 @@ class _Section(lazy.LazyArray):
         radius = np.hypot(*(np.indices((size, size), np.float32) / size - 0.5))
         inside = radius + 0.04 * clouds(7) + 0.012 * clouds(30) < 0.39
         layers = [clouds(cells) for cells in np.geomspace(12, size / 2, 6)]
-        self.density = inside * (0.6 + 0.1 * sum(layers)).clip(0.1, 1).astype(np.float32)
+        self.density = inside * (0.6 + 0.1 * np.sum(layers, axis=0)).clip(0.1, 1).astype(np.float32)
         nuclei, fibres = (
             ndimage.gaussian_filter(random.normal(size=(_PERIOD, _PERIOD)), sigma, mode="wrap")
             for sigma in (4, (1.5, 3))
@@ -101,7 +101,7 @@ class _Section(lazy.LazyArray):
                 slice(own.start - _SHRINK * first, own.stop - _SHRINK * first)
                 for first, own in zip(low, box)
             )
-            density = density[(0, 0, *crop)]
+            density = density[0, 0][tuple(crop)]
             rows, columns = (np.arange(own.start, own.stop) % _PERIOD for own in box[:2])
             for number, fine in enumerate(self.fine):
                 found[..., number] = fine[rows].take(columns, axis=1) * density.numpy()

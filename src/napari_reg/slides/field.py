@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,15 @@ from napari_reg.geometry import Grid
 from napari_reg.transforms import Affine, DisplacementField, Transform
 from napari_reg.transforms.fitting import fit_matrices
 
-# Tried in turn, as multiples of the weight of the best observations.
-_STIFFNESSES = (10_000, 100, 3, 0.3, 0.03, 0.003)
+# Which derivative is penalised, and how much against the best observations, simplest first.
+# The third lets a smooth bend go on curving past the last tile, but would carry noise as far.
+_Model = tuple[int, float]
+_MODELS: list[_Model] = [
+    *((2, stiffness) for stiffness in (10_000, 100, 3, 0.3, 0.03, 0.003)),
+    *((3, stiffness) for stiffness in (1, 0.03, 0.001)),
+]
 # Away from all tissue the field fades, over about this share of the lattice's width.
-_FADE = 0.15
+_FADE = 0.1
 # The field is stored finer than the lattice, as it is linear between its own nodes.
 _FINER = {2: 4, 3: 2}
 
@@ -46,13 +52,13 @@ class Observations:
         for number, base in enumerate(bases):
             shifts[seen.ravel(), number] = base.inverse()(self.targets[seen]) - points[seen]
         weights = self.weights.ravel() / self.weights.max()
-        number, stiffness = self._best_model(shifts, weights)
+        number, model = self._best_model(shifts, weights)
         base, rows = bases[number], shifts[:, number]
         # A coarser match that the finest ones explain to half its pixel would only add its noise.
         is_finest = weights == 1
-        misses = np.linalg.norm(self._smoothed(rows, is_finest * 1.0, stiffness) - rows, axis=1)
+        misses = np.linalg.norm(self._smoothed(rows, is_finest * 1.0, model) - rows, axis=1)
         weights *= is_finest | (misses * np.sqrt(self.weights.ravel()) > 0.5)
-        smooth = self._smoothed(rows, weights, stiffness).reshape(points.shape)
+        smooth = self._smoothed(rows, weights, model).reshape(points.shape)
 
         # Mirrored about the edge's value, which carries its slope on to the image's border.
         smooth = np.pad(
@@ -69,52 +75,46 @@ class Observations:
 
     def affine(self) -> Affine:
         """All nodes count a little, or tissue along one line would leave the fit undecided."""
-        rows = (own.reshape(-1, self.lattice.ndim) for own in (self.lattice.points(), self.targets))
+        shape = -1, self.lattice.ndim
+        points, targets = self.lattice.points().reshape(shape), self.targets.reshape(shape)
         weights = self.weights.ravel() + 1e-9 * self.weights.max()
-        return Affine(fit_matrices("affine", *rows, weights))
+        return Affine(fit_matrices("affine", points, targets, weights))
 
-    def _best_model(self, shifts: np.ndarray, weights: np.ndarray) -> tuple[int, float]:
-        """Return the base and stiffness that best predict observations which they have not seen."""
+    def _best_model(self, shifts: np.ndarray, weights: np.ndarray) -> tuple[int, _Model]:
+        """Return the base and model that best predict observations which they have not seen."""
         held_out = np.random.default_rng(0).permutation(np.flatnonzero(weights == 1))[::4]
         rest, rows = weights.copy(), shifts.reshape(len(shifts), -1)
         rest[held_out] = 0
-        misses = np.stack(
-            [(self._smoothed(rows, rest, own) - rows)[held_out] for own in _STIFFNESSES]
-        )
-        errors = (
-            np.linalg.norm(misses.reshape(*misses.shape[:2], *shifts.shape[1:]), axis=-1)
-            .mean(axis=1)
-            .T
-        )
-        # Of those that do about as well, the simplest.
-        base, stiffness = np.argwhere(errors <= 1.03 * errors.min())[0]
-        return int(base), _STIFFNESSES[stiffness]
+        misses = np.stack([(self._smoothed(rows, rest, own) - rows)[held_out] for own in _MODELS])
+        misses = misses.reshape(*misses.shape[:2], *shifts.shape[1:])
+        errors = np.linalg.norm(misses, axis=-1).mean(axis=1).T
+        base, model = np.argwhere(errors <= 1.05 * errors.min())[0]
+        return int(base), _MODELS[model]
 
-    def _smoothed(self, rows: np.ndarray, weights: np.ndarray, stiffness: float) -> np.ndarray:
+    def _smoothed(self, rows: np.ndarray, weights: np.ndarray, model: _Model) -> np.ndarray:
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
-        system = (sparse.diags(weights) + stiffness * self._bending).tocsc()
-        factors = splu(
-            system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        )
+        order, stiffness = model
+        system = (sparse.diags(weights) + stiffness * _roughness(self.lattice.shape, order)).tocsc()
+        factors = splu(system, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
         return factors.solve(weights[:, None] * rows)
 
-    @cached_property
-    def _bending(self) -> Any:
-        """The matrix of a thin plate's energy, and of a faint pull towards no shift."""
-        from scipy import sparse
 
-        shape = self.lattice.shape
-        energy = sparse.identity(self.lattice.size) / (_FADE * max(shape)) ** 4
-        for axes in itertools.product(range(len(shape)), repeat=2):
-            along = [
-                sparse.csr_matrix(np.diff(np.eye(size), axes.count(axis), axis=0))
-                for axis, size in enumerate(shape)
-            ]
-            derivative = reduce(sparse.kron, along)
-            energy = energy + derivative.T @ derivative
-        return energy
+@lru_cache(2)
+def _roughness(shape: tuple[int, ...], order: int) -> Any:
+    """Return the matrix of the squared derivatives of `order`, and of a faint pull to no shift."""
+    from scipy import sparse
+
+    energy = sparse.identity(math.prod(shape)) / (_FADE * max(shape)) ** (2 * order)
+    for axes in itertools.product(range(len(shape)), repeat=order):
+        along = [
+            sparse.csr_matrix(np.diff(np.eye(size), axes.count(axis), axis=0))
+            for axis, size in enumerate(shape)
+        ]
+        derivative = reduce(sparse.kron, along)
+        energy = energy + derivative.T @ derivative
+    return energy
 
 
 def borne_out(shifts: np.ndarray, tolerance: float) -> np.ndarray:

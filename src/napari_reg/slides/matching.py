@@ -110,7 +110,7 @@ class Matcher:
         grids = [grid.sublattice([side] * ndim, start, steps) for start in starts]
         fixed = _detail(*self.fixed.tiles(Affine.identity(ndim), grids, self.is_mixed))
         moving = _detail(*self.moving.tiles(self.transform, grids, self.is_mixed))
-        core = fixed[(..., *[slice(reach, -reach)] * ndim)]
+        core = fixed[(slice(None),) * 2 + (slice(reach, -reach),) * ndim]
         peaks = _clear_peaks(_scores(_evened(core), _evened(moving), self.is_mixed))
         # Not the mean, which one speck of dust would raise.
         contrast = np.percentile(core.flatten(1)[:, ::5].abs().numpy(), 90, axis=1)

@@ -11,7 +11,7 @@ from napari_reg.geometry import Grid, Pair
 from napari_reg.quality import Support
 from napari_reg.slides import sites
 from napari_reg.slides.field import Observations, borne_out
-from napari_reg.slides.matching import SIDE, Matcher, Matches
+from napari_reg.slides.matching import REACH, SIDE, Matcher, Matches
 from napari_reg.slides.support import TOLERANCE
 from napari_reg.transforms import Transform
 
@@ -85,7 +85,9 @@ class Refinement:
             points = self.lattice.points()[self.is_anchor]
             for first in range(len(spacings) - 1, 0, -1):
                 matcher = Matcher.of(self.pair, affine, spacings[first])
-                if matcher.at(points[:: len(points) // _TRIAL + 1]).clear_share >= _NEARLY_ALL:
+                trial = matcher.at(points[:: len(points) // _TRIAL + 1])
+                is_far = np.abs(trial.shifts) > REACH[affine.ndim] / 2 * spacings[first]
+                if trial.clear_share >= _NEARLY_ALL and not is_far.any():
                     self.transform, spacings = affine, spacings[first:]
                     break
         return [Round(self.lattice, self.tissue > sites.FAINT, spacing) for spacing in spacings]

@@ -13,6 +13,7 @@ from napari_reg.slides.refinement import Refinement
 from napari_reg.stages.base import Progress, Stage, setting
 from napari_reg.transforms import Transform
 
+_FEWEST = 600  # places, however small the image
 # Tiles speak for the verdict only where nearly all of them match.
 _CONVINCING = 0.9
 
@@ -34,7 +35,8 @@ class Tiles(Stage):
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         grid, ladder = pair.fixed.grid, sites.spacings(pair, start)
         budget = self.tiles / (1 if pair.ndim == 2 else 4)
-        lattice = grid.coarsened(max(grid.spacing_for(budget), 1.5 * SIDE[pair.ndim] * ladder[-1]))
+        closest = min(1.5 * SIDE[pair.ndim] * ladder[-1], grid.spacing_for(_FEWEST))
+        lattice = grid.coarsened(max(grid.spacing_for(budget), closest))
         refinement = Refinement(pair, start, lattice)
         rounds = refinement.rounds(ladder)
         total = 1 + sum(len(own.points) for own in rounds)

@@ -37,7 +37,9 @@ def read(path: Path, time: int, is_label: bool) -> Image:
     if "multiscales" not in (described := _described(group)):
         raise InputError(f"'{path}' is not one OME-Zarr image; choose the folder of an image.")
     pyramid = described["multiscales"][0]
-    axes = [own if isinstance(own, dict) else {"name": own} for own in pyramid.get("axes", "tczyx")]
+    axes: list[Any] = [
+        own if isinstance(own, dict) else {"name": own} for own in pyramid.get("axes", "tczyx")
+    ]
     names = "".join(
         {"time": "t", "channel": "c"}.get(own.get("type"), own["name"].lower()) for own in axes
     )
@@ -64,7 +66,7 @@ def write(image: Image, path: Path) -> None:
         {"name": name, "type": "space"} | ({"unit": "micrometer"} if scale else {})
         for name in "zyx"[-image.ndim :]
     ]
-    group = zarr.create_group(zarr.storage.LocalStore(path), zarr_format=2)
+    group: Any = zarr.create_group(zarr.storage.LocalStore(path), zarr_format=2)
     arrays, datasets = [], []
     for level, shape in enumerate(shapes):
         arrays.append(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,17 @@ from napari_reg.io.images.pixels import stored_type
 TILE = {2: (512, 512), 3: (16, 256, 256)}
 # A block is four tiles wide, so it gives whole tiles of three levels.
 _LEVELS_A_PASS = 3
+_report: ContextVar[Callable[[float], object] | None] = ContextVar("report", default=None)
+
+
+@contextmanager
+def reporting(on_progress: Callable[[float], object]) -> Iterator[None]:
+    """Within this, writing a large image tells what share is done. Raise there to cancel."""
+    token = _report.set(on_progress)
+    try:
+        yield
+    finally:
+        _report.reset(token)
 
 
 def level_shapes(image: Image) -> list[tuple[int, ...]]:
@@ -50,7 +62,9 @@ def pyramid_blocks(
                 source = np.memmap(file, kind, "w+", shape=(*rest[0], image.channels))
             boxes = tiling.boxes(shapes[first], edges)
             outcomes = tiling.mapped(job, boxes, is_portable=lazy.is_portable(job.source))
-            for box, (finished, smallest) in zip(boxes, outcomes):
+            for done, (box, (finished, smallest)) in enumerate(zip(boxes, outcomes), start=1):
+                if not first and (report := _report.get()):
+                    report(done / len(boxes))
                 *depth, top, left = tiling.starts(box)
                 for step, block in enumerate(finished):
                     yield first + step, [*depth, top >> step, left >> step], block

@@ -72,7 +72,7 @@ def _encoded_tiles(
 ) -> dict[Key, bytes]:
     import imagecodecs
 
-    tiles = {}
+    tiles: dict[Key, Any] = {}
     for plane, own in enumerate(np.split(block, planes, axis=-1)):
         for box in tiling.boxes(block.shape[:-1], (1, *tile)[1 - block.ndim :]):
             pixels = own[box].reshape(*tiling.sizes(box)[-2:], -1)
@@ -82,6 +82,6 @@ def _encoded_tiles(
             tiles[plane, *tiling.starts(box)] = (
                 imagecodecs.jpeg8_encode(pixels, _JPEG_QUALITY, subsampling=(2, 2))
                 if is_jpeg
-                else imagecodecs.deflate_encode(pixels, level=1)
+                else imagecodecs.deflate_encode(pixels.tobytes(), level=1)
             )
     return tiles

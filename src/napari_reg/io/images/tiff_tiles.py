@@ -87,7 +87,8 @@ class _OpenLevel:
         import tifffile
 
         with captured_log("tifffile"), tifffile.TiffFile(path) as file:
-            self.series = series = file.series[address[0]].levels[address[1]]
+            series: Any = file.series[address[0]].levels[address[1]]
+            self.series = series
             self.page, self.is_raw = series.keyframe, _is_raw(series)
             self.pages = [] if self.is_raw else list(series)
             self.decode = self.page.decode  # which is made on first use, from the open file

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from napari_reg.errors import LandmarkError
 from napari_reg.io import tables
+from napari_reg.io.landmarks.coordinates import System
 from napari_reg.io.landmarks.stored import Column, Format, Stored
 from napari_reg.io.landmarks.table import names_in, points_in
 
@@ -24,7 +25,7 @@ def _read(path: Path, text: str) -> Stored | None:
     if set(names_in(table, "unit")) == {"layer"}:
         return Stored([Column(points, ("layer",))], names_in(table, "name"))
     # Other readers turn a medical volume otherwise, and a layer may have lacked the image's scale.
-    systems = ("layer", "zyx", "array", "world-zyx")
+    systems: tuple[System, ...] = ("layer", "zyx", "array", "world-zyx")
     return Stored([Column(points, systems)], names_in(table, "name"))
 
 

@@ -59,7 +59,7 @@ def settle(
     faults = []
     for system in systems:
         for order in orders:
-            choice = (
+            choice: dict[str, str] = (
                 {system: coordinates.describe(system, _calibrated(grids))} if systems[1:] else {}
             )
             if orders[1:]:

@@ -48,7 +48,7 @@ class Taken:
         """Whether the layer's scale, which has no unit, is taken to be in µm."""
         is_own = self.image.grid.unit != "px" and not self.choice.pixel_size
         is_scaled = not np.allclose(self.layer.scale[-self.image.ndim :], 1)
-        return is_own and is_scaled and _unit_of(self.layer) == "px"
+        return is_own and is_scaled and unit_of(self.layer) == "px"
 
     @property
     def index_to_napari(self) -> np.ndarray:
@@ -137,8 +137,8 @@ def take(layer: Layer, choice: Choice) -> Taken:
             levels = [lazy.channel(level, choice.index[0]) for level in (image.data, *image.levels)]
             image = image.replace(data=levels[0], levels=levels[1:], path=None)
         grid = replace(image.grid, affine=origin.to_world @ to_napari)
-        if (unit := _unit_of(layer)) != grid.unit:
-            grid = replace(grid, unit=unit, affine=_to_unit(layer, grid.ndim) @ grid.affine)
+        if (unit := unit_of(layer)) != grid.unit:
+            grid = replace(grid, unit=unit, affine=to_unit(layer, grid.ndim) @ grid.affine)
         if not grid.matches(image.grid):
             grid = _with_true_unit(grid)
         if grid.matches(image.grid) and grid.unit == image.grid.unit:
@@ -187,7 +187,7 @@ def _plain_image(layer: Layer, choice: Choice) -> Image:
     data, *levels = (level[index] if index else level for level in levels_of(layer))
     own = placement(layer, ndim)
     reverse = matrices.homogeneous(np.eye(ndim)[::-1])
-    grid = Grid(data.shape[:ndim], reverse @ _to_unit(layer, ndim) @ own, _unit_of(layer))
+    grid = Grid(data.shape[:ndim], reverse @ to_unit(layer, ndim) @ own, unit_of(layer))
     grid = _with_true_unit(grid)
     image = Image(data, grid, levels=levels, is_rgb=is_rgb, is_label=isinstance(layer, Labels))
     if grid.unit == "px" and grid.matches(Grid.upright(grid.shape)) and layer.source.path:
@@ -207,16 +207,16 @@ def _with_header(image: Image, path: Path) -> Image:
     return image.replace(grid=filed.grid, path=filed.path if is_same else None)
 
 
-def _unit_of(layer: Layer) -> Unit:
+def unit_of(layer: Layer) -> Unit:
     unit = layer.units[-1]
     if not unit.is_compatible_with("mm"):
         return "px"
     return "mm" if (1 * unit).to("mm").magnitude > 0.999 else "um"
 
 
-def _to_unit(layer: Layer, ndim: int) -> np.ndarray:
+def to_unit(layer: Layer, ndim: int) -> np.ndarray:
     """Return the matrix from the layer's units to the engine's nearest one."""
-    unit = _unit_of(layer)
+    unit = unit_of(layer)
     factors = [
         (1 * own).to(units.symbol(unit)).magnitude
         if unit != "px" and own.is_compatible_with("mm")

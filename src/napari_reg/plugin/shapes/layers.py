@@ -14,7 +14,7 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Image, matrices
 from napari_reg.io.meshes import MESH_SUFFIXES, read_shape
 from napari_reg.plugin.layers.showing import LayerData
-from napari_reg.plugin.layers.taking import Taken, _to_unit, _unit_of, first_choice, placement, take
+from napari_reg.plugin.layers.taking import Taken, first_choice, placement, take, to_unit, unit_of
 from napari_reg.pointsets.cloud import Cloud
 from napari_reg.pointsets.shape import Shape
 from napari_reg.samples.creature import Creature
@@ -51,8 +51,8 @@ def source_of(layer: Layer, image_layer: Layer | None, position: tuple[float, ..
         raise InputError(f"'{layer.name}' has {layer.ndim} axes; choose a 2D or 3D layer.")
     if image_layer is None:
         reverse = matrices.homogeneous(np.eye(layer.ndim)[::-1])
-        from_data = reverse @ _to_unit(layer, layer.ndim) @ placement(layer, layer.ndim)
-        on, unit = None, None if _unit_of(layer) == "px" else _unit_of(layer)
+        from_data = reverse @ to_unit(layer, layer.ndim) @ placement(layer, layer.ndim)
+        on, unit = None, None if unit_of(layer) == "px" else unit_of(layer)
     else:
         on, unit = take(image_layer, first_choice(image_layer, position)), None
         from_data = on.data_to_world(layer)

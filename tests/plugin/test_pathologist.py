@@ -1,0 +1,76 @@
+"""Two whole slides in different stains, and QuPath's objects carried from one to the other."""
+
+import json
+
+import numpy as np
+import pytest
+from plugin.user import CTRL, SHIFT
+
+import napari_reg as nr
+from napari_reg.samples.slide import slide_pair
+
+
+@pytest.fixture(scope="module")
+def slides(tmp_path_factory):
+    truth, folder = slide_pair(3400, degrees=70, mirrored=True), tmp_path_factory.mktemp("slides")
+    return truth, [
+        nr.write_image(own, folder / f"{own.name}.tif") for own in (truth.fixed, truth.moving)
+    ]
+
+
+def test_from_opening_two_slides_to_the_warped_one(user, slides, tmp_path):
+    (truth, paths), dock, viewer = slides, user.dock, user.viewer
+    for side, path in zip(("fixed", "moving"), paths):
+        user.pick_file(dock.pair.open_buttons[side], path)
+    fixed, moving = (user.work.taken[side] for side in ("fixed", "moving"))
+    grid = fixed.image.grid
+    assert fixed.layer.multiscale
+    assert not isinstance(fixed.image.data, np.ndarray)
+    np.testing.assert_allclose(moving.layer.scale, 0.5)
+
+    user.unfold(dock.pair)
+    user.click(dock.pair.details["fixed"].paint)
+    mask = viewer.layers.selection.active
+    assert mask.data.size < 0.5 * grid.size
+    mask.data[:200, :200] = 1
+    user.click(dock.pair.fold)
+    user.click(dock.registering.go)
+    assert "mirrored" in user.verdict
+    assert np.percentile(truth.errors(user.state.transform), 95) < 1
+
+    viewer.scene.camera.zoom = 2 / grid.spacing[0]
+    user.wait()
+    overlay = viewer.layers["Overlay"]
+    np.testing.assert_allclose(overlay.scale, grid.spacing)
+    assert np.corrcoef(overlay.data[..., 0].ravel(), overlay.data[..., 1].ravel())[0, 1] > 0.8
+
+    automatic, far = user.state.transform, grid.centre + 0.3 * grid.extent
+    user.click(dock.landmarks.view_buttons["overlaid"])
+    user.drag("overlay", grid.centre, (5, 0), SHIFT)
+    assert np.linalg.norm(user.state.transform(grid.centre) - automatic(grid.centre)) > 1
+    np.testing.assert_allclose(user.state.transform(far), automatic(far))
+    user.press("Z", CTRL)
+    user.click(dock.landmarks.view_buttons["overlaid"])
+
+    ring = (np.array([[4, 4], [6, 4], [6, 6], [4, 6], [4, 4]]) * grid.shape[0] / 10).tolist()
+    tumour = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
+    (tmp_path / "he.geojson").write_text(json.dumps([tumour]))
+    user.unfold(dock.export)
+    user.pick_file(dock.export.qupath, tmp_path / "he.geojson")
+    user.pick_file(dock.export.annotations.sides["fixed"], tmp_path / "ihc.geojson")
+    carried = json.loads((tmp_path / "ihc.geojson").read_text())
+    (feature,) = carried["features"] if isinstance(carried, dict) else carried
+    corner = (np.array(feature["geometry"]["coordinates"][0][0]) - 0.5) * 0.5
+    np.testing.assert_allclose(truth.to_fixed(corner) / 0.5 + 0.5, ring[0], atol=1)
+
+    user.choose(dock.export.layer, moving.layer.name)
+    user.click(dock.export.apply)
+    warped = viewer.layers[-1]
+    assert warped.multiscale
+    assert not isinstance(warped.data[0], np.ndarray)
+
+    user.pick_file(dock.export.save, tmp_path / "out")
+    saved = nr.read_image(tmp_path / "out" / "warped.ome.tif")
+    assert saved.grid.matches(grid)
+    box = np.s_[1600:1700, 1600:1700]
+    assert np.abs(saved.data[box] - warped.data[0][box].astype(int)).mean() < 3
