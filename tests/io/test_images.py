@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import napari_reg as nr
 from napari_reg.geometry import matrices
+from napari_reg.io.images import looks_like_labels
 
 OBLIQUE = matrices.homogeneous(
     Rotation.from_rotvec([0.3, -0.2, 0.4]).as_matrix() * [-0.8, 1.1, 2.5], [12, -30, 7]
@@ -308,3 +309,11 @@ def test_an_image_is_not_written_over_its_own_file(tmp_path):
     path = tiff(tmp_path, noise(8, 9))
     with pytest.raises(nr.InputError, match="came from"):
         nr.write_image(nr.read_image(path), path)
+
+
+def test_label_maps_are_told_from_pictures():
+    cells = np.pad(np.arange(1, 121, dtype="uint16").reshape(10, 12).repeat(9, 0).repeat(9, 1), 5)
+    saturated = np.pad(noise(40, 40), 40, constant_values=255)
+    ramp = np.add.outer(np.arange(90), np.arange(400) // 5).astype("uint16")
+    images = cells, noise(121, 3)[cells % 5], saturated, ramp, noise(121, 3)[cells]
+    assert [looks_like_labels(nr.Image(own)) for own in images] == [True, True, False, False, False]

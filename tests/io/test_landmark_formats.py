@@ -209,3 +209,18 @@ def test_a_damaged_file_is_read_or_refused_in_a_sentence(tmp_path, format):
         except nr.LandmarkError:
             refused += 1
     assert refused
+
+
+def test_a_table_of_cells_keeps_its_other_columns_and_its_unit(tmp_path):
+    text = (
+        "Class,X [px],Y [px],Area µm^2,role\n=Tumour,10,20,-3.5,edge\nStroma,,,1,\nb,30,40,7,core"
+    )
+    cells = read_point_file(saved(tmp_path, text), MICRONS)
+    path = io.write_points(cells.points + 2, tmp_path / "b.csv", MICRONS, like=cells)
+    assert path.read_text(encoding="utf-8").splitlines() == [
+        "id,x,y,unit,Class,Area µm^2,role",
+        "1,11.0,21.0,px,'=Tumour,-3.5,edge",
+        "3,31.0,41.0,px,b,7,core",
+    ]
+    with pytest.raises(nr.LandmarkError, match="names no point format"):
+        io.write_points(cells.points, tmp_path / "b.xlsx")

@@ -22,11 +22,11 @@ def test_a_list_of_pairs_as_a_spreadsheet_saves_it(tmp_path):
 
 
 def test_written_text_stays_text(tmp_path):
-    names = ["=1+1", "-2", "Total", "a,b"]
+    names = ["=1+1", "-a", "Total", "a,b"]
     path = tables.write_table(
         tmp_path / "a.csv", ["name", "value"], [[name, -2.5] for name in names]
     )
     table = tables.read_table(path, ["name"])
-    assert table.columns["name"] == ["'=1+1", "'-2", "'Total", "a,b"]
+    assert table.columns["name"] == ["'=1+1", "'-a", "'Total", "a,b"]
     assert list(map(tables.plain, table.columns["name"])) == names
     assert (table.numbers(["value"]) == -2.5).all()

@@ -33,13 +33,14 @@ _NEEDS_APOSTROPHE = re.compile(r"^[=+\-@'\s]|\s$")
 class Table:
     """Cells by lower-case heading, the `units` in brackets after headings, and each row's line.
 
-    `widths` counts the cells that each row had; the rest are empty.
+    `typed` has the headings as they were written. `widths` counts the cells that each row had.
     """
 
     path: Path
     separator: str
     names: list[str]
     units: dict[str, str] = field(default_factory=dict)
+    typed: dict[str, str] = field(default_factory=dict)
     columns: dict[str, list[str]] = field(default_factory=dict)
     lines: list[int] = field(default_factory=list)
     widths: list[int] = field(default_factory=list)
@@ -49,6 +50,11 @@ class Table:
 
     def rows(self) -> list[dict[str, str]]:
         return [dict(zip(self.columns, map(str.strip, row))) for row in zip(*self.columns.values())]
+
+    def besides(self, *names: str) -> dict[str, list[str]]:
+        """Return the other columns, under their headings as they were written."""
+        kept = (name for name in self.columns if name not in names)
+        return {self.typed[name].strip(): list(map(plain, self.columns[name])) for name in kept}
 
     def file(self, row: int, name: str) -> Path | None:
         """Return the file that a cell names, from the table's folder; None if there is none."""
@@ -137,7 +143,8 @@ def below_header(
                 if repeated := [name for name in names if name and names.count(name) > 1]:
                     raise InputError(f"'{path}' has two columns called {repeated[0]}; remove one.")
                 # A first column without a heading holds the rows' names or numbers.
-                table = Table(path, separator, [names[0] or "#", *names[1:]], dict(headings))
+                names[0] = names[0] or "#"
+                table = Table(path, separator, names, dict(headings), dict(zip(names, cells)))
                 return _filled(table, lines, start + 1, ragged)
     return None
 
@@ -163,7 +170,7 @@ def is_number(cell: str) -> bool:
 def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Path:
     """Write a CSV file in which text stays text, even in a spreadsheet."""
     with atomic(path) as draft:
-        draft.write_text(table_text(header, rows), encoding="utf-8", newline="")
+        draft.write_text(table_text(header, rows), encoding="utf-8", errors="replace", newline="")
     return Path(path)
 
 
@@ -172,7 +179,7 @@ def table_text(
 ) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
-    writer.writerows([header] if header else [])
+    writer.writerows([[own if own.isspace() else _marked(own) for own in header]] if header else [])
     writer.writerows(map(_marked, row) for row in rows)
     return text.getvalue()
 
@@ -183,7 +190,8 @@ def plain(cell: str) -> str:
 
 
 def _marked(cell: object) -> object:
-    is_risky = isinstance(cell, str) and (_NEEDS_APOSTROPHE.search(cell) or SUMMARY.fullmatch(cell))
+    is_text = isinstance(cell, str) and not _NUMBER.fullmatch(cell)
+    is_risky = is_text and (_NEEDS_APOSTROPHE.search(str(cell)) or SUMMARY.fullmatch(str(cell)))
     return f"'{cell}" if is_risky else cell
 
 

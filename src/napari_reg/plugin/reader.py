@@ -19,15 +19,12 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
 
 def read(path: str | Path) -> list[LayerData]:
     image = io.read_image(path)
-    if not image.is_label and looks_like_labels(image):
-        if image.is_large:  # so that its pyramid is not averaged
-            return [
-                layer_data(
-                    io.read_image(path, is_label=True) if image.dtype.kind in "bui" else image
-                )
-            ]
-        pixels = image.data if image.dtype.kind in "bui" else image.data.astype(np.int32)
-        image = image.replace(data=pixels, is_label=True)
+    if image.channels == 1 and not image.is_label and looks_like_labels(image):
+        if not image.is_large:
+            pixels = image.data if image.dtype.kind in "bui" else image.data.astype(np.int32)
+            image = image.replace(data=pixels, is_label=True)
+        elif image.dtype.kind in "bui":
+            image = io.read_image(path, is_label=True)  # so that its pyramid is not averaged
     return [layer_data(image)]
 
 

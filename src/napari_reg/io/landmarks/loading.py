@@ -21,7 +21,7 @@ from napari_reg.geometry import Landmarks
 from napari_reg.io import tables
 from napari_reg.io.files import reading
 from napari_reg.io.landmarks import coordinates, matching
-from napari_reg.io.landmarks.coordinates import Place, grid_of
+from napari_reg.io.landmarks.coordinates import Place, System, grid_of
 from napari_reg.io.landmarks.formats import POINT_FORMATS
 from napari_reg.io.landmarks.readings import ORDERS, ambiguous, settle
 from napari_reg.io.landmarks.stored import SIDES, Stored
@@ -35,11 +35,13 @@ class OneImageFile(LandmarkError):
 
 
 class PointFile(NamedTuple):
-    """World points, their names, and the format in which to write them back."""
+    """World points, their names, and how to write them back: see `write_points`."""
 
     points: np.ndarray
     names: list[str]
     format: str
+    system: System
+    others: dict[str, list[str]]
 
 
 def read_points(path: str | Path, image: Place = None, *, format: str | None = None) -> np.ndarray:
@@ -59,13 +61,14 @@ def read_point_file(
     stored = _one_image(Path(path), stored, words)
     found = settle(f"'{path}'", stored.columns, [grid_of(image)], words)
     (points,), (system,) = found.points, found.systems
-    placed = np.flatnonzero(np.isfinite(points).all(axis=1))
+    placed = np.flatnonzero(np.isfinite(points).all(axis=1)).tolist()
     names = [name for name, _ in stored.rows]
     if kind == "bigwarp" or (kind == "learn2reg" and system != "pixels"):
         kind = "table"
     elif kind == "table" and stored.columns[0].systems == (system, "world"):
         kind = "imagej"
-    return PointFile(points[placed], [names[row] for row in placed], kind)
+    others = {heading: [cells[row] for row in placed] for heading, cells in stored.others.items()}
+    return PointFile(points[placed], [names[row] for row in placed], kind, system, others)
 
 
 def read_landmarks(

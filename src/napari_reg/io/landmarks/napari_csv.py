@@ -19,20 +19,19 @@ def _read(path: Path, text: str) -> Stored | None:
         raise LandmarkError(f"'{path}' holds shapes; choose the CSV file of a Points layer.")
     if "axis_3" in table.columns:
         raise LandmarkError(f"'{path}' has more than three axes; remove those of time or channel.")
-    points = points_in(
-        table, [own for own in ("axis_0", "axis_1", "axis_2") if own in table.columns]
-    )
-    if set(names_in(table, "unit")) == {"layer"}:
-        return Stored([Column(points, ("layer",))], names_in(table, "name"))
+    axes: list[str] = [own for own in ("axis_0", "axis_1", "axis_2") if own in table.columns]
     # Other readers turn a medical volume otherwise, and a layer may have lacked the image's scale.
     systems: tuple[System, ...] = ("layer", "zyx", "array", "world-zyx")
-    return Stored([Column(points, systems)], names_in(table, "name"))
+    is_ours = set(names_in(table, "unit")) == {"layer"}
+    column = Column(points_in(table, axes), systems[:1] if is_ours else systems)
+    others = table.besides(*axes, "index", "name", "unit")
+    return Stored([column], names_in(table, "name"), others=others)
 
 
 def _text(stored: Stored) -> str:
     axes = [f"axis-{axis}" for axis in range(stored.columns[0].points.shape[1])]
     rows = ([row, *values, name, "layer"] for row, (name, values) in enumerate(stored.rows))
-    return tables.table_text(["index", *axes, "name", "unit"], rows)
+    return stored.extended(["index", *axes, "name", "unit"], rows)
 
 
 NAPARI = Format("napari points", ".csv", "layer", _read, _text)

@@ -25,7 +25,10 @@ def _read(path: Path, text: str) -> Stored | None:
             points += [[float(x), float(y)] for x, y, *_ in own]
             names += [str(name) if name and len(own) == 1 else None] * len(own)
     if not points:
-        raise LandmarkError(f"'{path}' has no points; place some with QuPath's points tool.")
+        raise LandmarkError(
+            f"'{path}' has no points; place some with QuPath's points tool, "
+            "or carry its outlines with 'napari-reg apply' or read_annotations."
+        )
     return Stored([Column(np.array(points) - 0.5, ("pixels",))], names)
 
 

@@ -16,6 +16,7 @@ from napari_reg.io.files import atomic
 from napari_reg.io.landmarks import coordinates
 from napari_reg.io.landmarks.coordinates import Place, System, grid_of
 from napari_reg.io.landmarks.formats import BY_SUFFIX, POINT_FORMATS
+from napari_reg.io.landmarks.loading import PointFile
 from napari_reg.io.landmarks.stored import SIDES, Column, Format, Stored
 
 
@@ -26,19 +27,29 @@ def write_points(
     *,
     format: str | None = None,
     names: Sequence[str] = (),
+    like: PointFile | None = None,
 ) -> Path:
-    """Write world points of `image` in `format`, or else in the format that the suffix names."""
-    kind, grid, points = (
-        _format_for(Path(path), format, 1),
-        grid_of(image),
-        np.asarray(points, float),
-    )
+    """Write world points of `image` in `format`, or else in the format that the suffix names.
+
+    like: the file that the points came from, whose names they keep. A table also keeps its other
+    columns, and its unit if the image allows.
+    """
+    kind, grid = _format_for(Path(path), format, 1), grid_of(image)
+    points, names = np.asarray(points, float), like.names if like else names
     if points.ndim != 2 or points.shape[1] not in (2, 3) or not np.isfinite(points).all():
         raise LandmarkError("The points are not (N, 2) or (N, 3) numbers; give one row a point.")
     if len(names) not in (0, len(points)):
         raise LandmarkError("The names are not as many as the points; give one each, or none.")
     column = _column(kind, points, grid.unit if grid else None, grid)
-    _write({Path(path): kind.text(Stored([column], list(names)))})
+    if (
+        like
+        and grid
+        and POINT_FORMATS[like.format] is kind
+        and kind.system == "world"
+        and _can_state(like.system, grid)
+    ):
+        column = Column(coordinates.from_world(points, like.system, grid), (like.system,))
+    _write({Path(path): kind.text(Stored([column], names, others=like.others if like else {}))})
     return Path(path)
 
 
@@ -76,8 +87,16 @@ def write_landmarks(
     return Path(path)
 
 
+def _can_state(system: System, grid: Grid) -> bool:
+    """Whether a table's column of units has a word for `system`, and `grid` has such points."""
+    lengths = ("um", "mm") * (grid.unit != "px") + ("ras", "lps") * (grid.frame == "ras")
+    return system in ("pixels", *lengths)
+
+
 def _format_for(path: Path, format: str | None, images: int) -> Format:
     suffixes = [suffix for suffix in BY_SUFFIX if path.name.lower().endswith(suffix)]
+    if not (format or suffixes) and path.suffix:
+        raise LandmarkError(f"'{path.name}' names no point format; use {', '.join(BY_SUFFIX)}.")
     name = format.lower() if format else BY_SUFFIX[suffixes[0]] if suffixes else "table"
     if name not in POINT_FORMATS:
         raise LandmarkError(f"The format {name!r} is unknown; use {', '.join(POINT_FORMATS)}.")

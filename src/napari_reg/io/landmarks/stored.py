@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from napari_reg.geometry import Role
+from napari_reg.io import tables
 from napari_reg.io.landmarks.coordinates import System
 
 SIDES = ("fixed", "moving")
@@ -31,11 +34,21 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """One column of points, or two for pairs. A row without a name has None."""
+    """One column of points, or two for pairs. A row without a name has None.
+
+    `others` are a table's further columns, by heading.
+    """
 
     columns: Sequence[Column]
     names: Sequence[str | None] = ()
     roles: Sequence[Role] = ()
+    others: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def extended(self, header: list[str], rows: Iterable[list[Any]]) -> str:
+        """Return the text of a table that goes on with the other columns."""
+        others = zip(*self.others.values()) if self.others else itertools.repeat(())
+        whole = ([*row, *cells] for row, cells in zip(rows, others))
+        return tables.table_text([*header, *self.others], whole)
 
     @property
     def rows(self) -> list[tuple[str, list[float]]]:

@@ -67,7 +67,9 @@ def _read(path: Path, text: str) -> Stored | None:
     names = names_in(table, heading)
     if heading == "id" and columns[1:]:
         _check_distinct(table, names)
-    return Stored(columns, names, _roles(table))
+    used = [heading for axes in groups.values() for heading in axes]
+    others = {} if columns[1:] else table.besides(*used, "id", "#", "unit", "units")
+    return Stored(columns, names, _roles(table) if columns[1:] else (), others)
 
 
 def _groups(names: list[str]) -> dict[str, list[str]]:
@@ -153,7 +155,7 @@ def _text(stored: Stored) -> str:
         [name, *(value if np.isfinite(value) else "" for value in values), *role, *units]
         for (name, values), role in zip(stored.rows, _role_cells(stored))
     )
-    return tables.table_text(header, rows)
+    return stored.extended(header, rows)
 
 
 def _role_cells(stored: Stored) -> list[list[str]]:
@@ -165,7 +167,7 @@ def _role_cells(stored: Stored) -> list[list[str]]:
 def _imagej_text(stored: Stored) -> str:
     axes = "XYZ"[: stored.columns[0].points.shape[1]]
     rows = ([number, *values] for number, (_, values) in enumerate(stored.rows, 1))
-    return tables.table_text([" ", *axes], rows)
+    return stored.extended([" ", *axes], rows)
 
 
 TABLE = Format("Table", ".csv", "world", _read, _text, images=(1, 2), has_roles=True)
