@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from napari_reg.io import spaces
 from napari_reg.io.files import reading
 from napari_reg.io.images import lossless_suffix
 from napari_reg.io.itk_transform import in_one_dimension
-from napari_reg.io.overlay import write_overlay
+from napari_reg.io.overlay import Overlay, write_overlay
 from napari_reg.io.result_folder import (
     ITK_TRANSFORM,
     OVERLAY,
@@ -83,6 +83,13 @@ class Result:
             moving=_on_grid(moving, self.moving_grid, "moving"),
         )
 
+    @cached_property
+    def overlay(self) -> Overlay:
+        """The pair before and after, as saving draws it."""
+        if not (self.fixed and self.moving):
+            raise InputError("The result has no images; add them with its with_images method.")
+        return Overlay.of(self.fixed, self.moving, self.transform)
+
     @property
     def saved_overlay(self) -> Path | None:
         """The overlay picture in the folder that this result was loaded from."""
@@ -110,7 +117,7 @@ class Result:
                 io.write_landmarks(self.landmarks, draft / files["landmarks"])
             if self.fixed and self.moving:
                 io.write_image(self.warp(self.moving), draft / files["warped"])
-                write_overlay(self.fixed, self.moving, self.transform, draft / OVERLAY)
+                write_overlay(self.overlay, draft / OVERLAY)
             for name, write in self.attachments.values():
                 write(draft / name)
             if self._loaded_from:

@@ -1,12 +1,18 @@
 """A small simulated study in CurveAlign's two folders."""
 
+import csv
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import tifffile
 
+import napari_reg as nr
 from napari_reg.samples import shg_bf
+from napari_reg.stages import Linear
+
+QUICK = (Linear(levels=1, megapixels=0.005),)
 
 
 @cache
@@ -30,6 +36,23 @@ def add_core(root, name, *, mirrored=False, has_collagen=True):
         (root / folder).mkdir(parents=True, exist_ok=True)
         tifffile.imwrite(root / folder / f"{name}.tif", pixels)
     return root / "SHG", root / "HE"
+
+
+def run(*arguments, **options):
+    """Return the batch, and the names of the pairs that were worked on."""
+    seen = []
+    batch = nr.register_batch(*arguments, on_progress=seen.append, **options)
+    return batch, sorted(progress.row.name for progress in seen if progress.row)
+
+
+def summary(folder):
+    with (folder / "summary.csv").open(encoding="utf-8-sig") as file:
+        return {row["name"]: row for row in csv.DictReader(file)}
+
+
+def fix(batch, pair):
+    shift = nr.Affine.translation([3, 4]).with_units("px", "px")
+    batch.save_fix(pair, replace(batch.result(pair), transform=shift, preset="by hand"))
 
 
 class Threads(ThreadPoolExecutor):

@@ -54,6 +54,7 @@ def test_a_list_from_a_spreadsheet_gives_the_same_pairs(tmp_path):
         ("fixed,moving,fixed_labels\na,b,c", "fixed_labels alone"),
         ("fixed,moving,fixed_pixel_size (mm)\na,b,1", "give it in µm"),
         ("fixed,moving\n", "lists no pairs"),
+        ("fixed,moving,fixed_masks,notes\na,b,c,d", "call it fixed_mask,"),
     ],
 )
 def test_a_bad_list_names_its_line(tmp_path, text, cause):

@@ -1,4 +1,3 @@
-import csv
 import os
 import shutil
 from dataclasses import replace
@@ -7,12 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from batch.cores import add_core, truth
+from batch.cores import QUICK, add_core, fix, run, summary, truth
 from typer.testing import CliRunner
 
 import napari_reg as nr
-from napari_reg.batch import Batch, batch_steps, export_curvealign, register_batch
-from napari_reg.batch.folder import save_draft
+from napari_reg.batch import Batch, batch_steps, export_curvealign
 from napari_reg.batch.record import Record
 from napari_reg.cli import app
 from napari_reg.io.pair_list import pair_folders
@@ -20,28 +18,9 @@ from napari_reg.stages import Linear
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
-QUICK = (Linear(levels=1, megapixels=0.005),)
-
-
-def run(*arguments, **options):
-    """Return the batch, and the names of the pairs that were worked on."""
-    seen = []
-    batch = register_batch(*arguments, on_progress=seen.append, **options)
-    return batch, sorted(progress.row.name for progress in seen if progress.row)
-
-
-def summary(folder):
-    with (folder / "summary.csv").open(encoding="utf-8-sig") as file:
-        return {row["name"]: row for row in csv.DictReader(file)}
-
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def fix(batch, pair):
-    shift = nr.Affine.translation([3, 4]).with_units("px", "px")
-    batch.save_fix(pair, replace(batch.result(pair), transform=shift, preset="by hand"))
 
 
 def test_the_command_takes_two_folders_to_curvealigns_layout(tmp_path):
@@ -143,7 +122,7 @@ def test_a_kill_while_a_result_is_replaced_leaves_the_old_or_the_new(
     (pair,), rename, count = batch.pairs, Path.rename, iter(range(renames))
     (batch.folder / "a" / "notes.txt").write_text("mine")
     newer = replace(batch.result(pair), reason="Newer.")
-    draft = save_draft(newer, Record.of(pair, method=batch.method), batch.scratch)
+    draft = batch.drafts.save(newer, Record.of(pair, batch.preset, batch.folder))
 
     def rename_until_killed(source, target):
         if next(count, None) is None:
@@ -158,7 +137,7 @@ def test_a_kill_while_a_result_is_replaced_leaves_the_old_or_the_new(
     assert run(None, batch.folder)[1] == []
     assert (batch.result(pair).reason == "Newer.") == (renames >= 2)
     assert (batch.folder / "a" / "notes.txt").read_text() == "mine"
-    assert not list(batch.scratch.glob("draft-*"))
+    assert not list(batch.drafts.path.glob("draft-*"))
 
 
 def test_users_files_are_never_overwritten(tmp_path):
@@ -178,16 +157,10 @@ def test_users_files_are_never_overwritten(tmp_path):
             export_curvealign(batch, folder)
 
 
-def test_an_export_follows_the_review_and_makes_deep_pixels_eight_bit(tmp_path):
-    folders = add_core(tmp_path, "a")
-    stain = tifffile.imread(folders[1] / "a.tif")
-    tifffile.imwrite(folders[1] / "a.tif", stain.astype(np.uint16) * 16, photometric="rgb")
+def test_a_file_name_that_is_not_unicode_does_not_cost_the_summary(tmp_path):
+    try:
+        folders = add_core(tmp_path, os.fsdecode(b"caf\xe9"))
+    except (OSError, UnicodeError):
+        pytest.skip("this file system has only Unicode names")
     batch, _ = run(folders, tmp_path / "out", QUICK)
-    fix(batch, batch.pairs[0])
-
-    exported = export_curvealign(batch).folder / "a.tif"
-
-    assert np.abs(tifffile.imread(exported) - stain[4:260, 3:259].astype(int)).max() <= 1
-    batch.decide(batch.pairs[0], "rejected")
-    assert export_curvealign(batch).left_out == {"a": "rejected"}
-    assert not exported.exists()
+    assert summary(batch.folder)["caf?"]["moving"] == "caf?.tif"

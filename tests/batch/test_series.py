@@ -68,3 +68,19 @@ def test_time_points_of_one_file_and_a_long_chain_of_deformations(tmp_path, monk
     assert len(whole.parts) == 2
     np.testing.assert_allclose(whole(points), second(first(points)), atol=0.05)
     np.testing.assert_allclose(whole(points), motion(2)(points), atol=1)
+
+
+def test_one_more_section_keeps_the_reference_and_the_aligned_ones_are_no_input(tmp_path):
+    (sections := tmp_path / "in").mkdir()
+    *first, last = frames(5)
+    for number, frame in enumerate(first):
+        tifffile.imwrite(sections / f"s{number}.tif", frame)
+    register_series(sections, out := tmp_path / "out", RECIPE, to="neighbour")
+    tifffile.imwrite(sections / "s4.tif", last)
+
+    seen = []
+    register_series(sections, out, on_progress=seen.append)
+
+    assert [(p.row.pair.fixed.stem, p.row.name) for p in seen if p.row] == [("s3", "s4")]
+    with pytest.raises(nr.InputError, match="a folder that this batch replaces"):
+        register_series(out / "aligned", out)

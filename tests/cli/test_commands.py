@@ -92,7 +92,7 @@ def test_a_failed_result_is_saved_and_exits_with_one(monkeypatch):
         (f"{REGISTER} --moving-time 2", "no time point 2"),
         (f"{REGISTER} --landmarks f.tif", "UTF-8"),
         (f"{REGISTER} --landmarks none.csv", "no complete pair"),
-        (f"{REGISTER} --initial pairs.csv", "not a napari-reg transform"),
+        (f"{REGISTER} --initial pairs.csv", "not a transform file"),
         (f"{REGISTER} --recipe pairs.csv", "not JSON at line 1"),
         (f"{BY_LANDMARKS} --recipe pairs.csv", "give one of them"),
         (f"{BY_LANDMARKS} --set model=rigid", "method.setting=value"),

@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pytest
 import tifffile
-from batch.cores import Threads, add_core, truth
+from batch.cores import QUICK, Threads, add_core, truth
 from plugin.user import User
 from qtpy.QtWidgets import QFileDialog
 
@@ -70,7 +70,10 @@ def test_a_study_goes_from_two_folders_to_curvealign(user, tmp_path):
     assert (first.text(0), first.text(1)) == ("no partner", "alone.tif")
     assert "'a_HE.tif'" in setup.notes.text()
     assert "no pixel size" in setup.size_note.text()
+    user.type_in(setup.sizes["fixed"], "large")
+    assert "no pixel size" in user.batch.message.text()
     user.type_in(setup.sizes["fixed"], "2,6")
+    assert not user.batch.message.text()
     user.type_in(setup.sizes["moving"], "1.84")
     assert not setup.size_note.isVisible()
 
@@ -125,3 +128,27 @@ def test_a_study_goes_from_two_folders_to_curvealign(user, tmp_path):
     user.click(setup.run_button)
     assert nr.load_result(tmp_path / "HE-aligned" / "faint").landmarks.roles == ("fit",) * 4
     assert {path: path.read_bytes() for path in shg.iterdir()} == originals
+
+
+def test_a_lists_own_sizes_masks_and_stages_hold_in_the_dock(user, tmp_path):
+    add_core(tmp_path, "a")
+    mask = np.zeros((256, 256), np.uint8)
+    mask[50:200] = 1
+    tifffile.imwrite(tmp_path / "mask.tif", mask)
+    setup = user.batch.setup
+    for name, size in (("first", 2.0), ("second", 3.0)):
+        (listed := tmp_path / f"{name}.csv").write_text(
+            f"fixed,moving,fixed_mask,fixed_pixel_size\nSHG/a.tif,HE/a.tif,mask.tif,{size}\n"
+        )
+        nr.register_batch(listed, tmp_path / f"{name}-aligned", QUICK)
+        user.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_, own=listed: [str(own)])
+        user.click(setup.list_button)
+        assert setup.planned.pairs[0].fixed_pixel_size == (size,)
+        assert setup.sizes["fixed"].text() == str(size)
+
+    user.click(setup.try_button)
+    user.click(user.dock.registering.go)
+
+    request = user.work.workspace.state.outcome.request
+    assert request.recipe == QUICK
+    np.testing.assert_array_equal(request.masks[0], mask)

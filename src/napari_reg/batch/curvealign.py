@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_reg import io
-from napari_reg.batch.exporting import Export, exporting
+from napari_reg.batch.exporting import Export, check_export, exporting
 from napari_reg.batch.folder import SUMMARY, Batch, Row
-from napari_reg.batch.summary import write_table
+from napari_reg.batch.summary import sum_up, write_table
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image
 from napari_reg.io.pair_list import ListedPair
@@ -19,6 +19,7 @@ from napari_reg.io.result_folder import ITK_TRANSFORM, TRANSFORM
 from napari_reg.result import Result
 
 FOLDER, RECORDS = "HE_registered", "napari-reg"
+_COPIED = TRANSFORM, ITK_TRANSFORM
 _MAX_PIXELS = 100_000_000
 
 
@@ -34,37 +35,51 @@ def export_curvealign(
     of all pairs go in a folder within it. The fixed images are only read.
     """
     batch = batch if isinstance(batch, Batch) else Batch.open(batch)
-    folder = Path(folder).absolute() if folder else default_folder(batch.pairs)
-    rows = batch.rows()
+    folder, rows = destination(batch, folder), batch.rows()
     passed = [row.pair for row in rows if row.passes]
-    names = [pair.fixed.name for pair in passed]
-    if len(set(map(str.casefold, names))) < len(names):
-        raise InputError("Several fixed images share a file name; give each core its own.")
-    copies = {
-        f"{pair.folder_name}.{name}": batch.place_of(pair) / name
-        for pair in passed
-        for name in (TRANSFORM, ITK_TRANSFORM)
-    }
-    io.check_writable(folder)
-    with exporting(folder, names) as images:
+    copies = {pair: {f"{pair.folder_name}.{own}": own for own in _COPIED} for pair in batch.pairs}
+    check_export(folder, [pair.fixed.name for pair in passed])
+    check_export(folder / RECORDS, [SUMMARY, *(name for own in passed for name in copies[own])])
+    sum_up(batch.folder)
+    with exporting(folder, {pair.fixed.name for pair in batch.pairs}) as images:
         for done, pair in enumerate(passed):
             if on_progress:
                 on_progress(done, len(passed))
             io.write_image(_registered(batch.result(pair)), images / pair.fixed.name)
         folder.mkdir(parents=True, exist_ok=True)
-        with exporting(folder / RECORDS, [*copies, SUMMARY]) as records:
+        with exporting(folder / RECORDS, {SUMMARY}.union(*copies.values())) as records:
             write_table(batch, rows, records / SUMMARY)
-            for name, source in copies.items():
-                shutil.copyfile(source, records / name)
+            for pair in passed:
+                for name, source in copies[pair].items():
+                    shutil.copyfile(batch.place_of(pair) / source, records / name)
     left_out = {row.name: _why_not(row) for row in rows if not row.passes}
     return Export(folder, [pair.name for pair in passed], left_out)
 
 
-def default_folder(pairs: Sequence[ListedPair]) -> Path:
-    homes = {pair.moving.parent for pair in pairs}
-    if len(homes) != 1:
+def destination(batch: Batch, folder: str | Path | None = None) -> Path:
+    """Return the folder to export to. Raise now what would stop the export, however pairs fare."""
+    if batch.is_series:
+        raise InputError("A series is not for CurveAlign; its images are in the folder 'aligned'.")
+    names = [pair.fixed.name for pair in batch.pairs]
+    if len(set(map(str.casefold, names))) < len(names):
+        raise InputError(
+            "Several fixed images share a file name, by which CurveAlign tells them apart; "
+            "give each core its own."
+        )
+    if not (folder := folder or default_folder(batch.pairs)):
         raise InputError("The moving images lie in several folders; name the folder to export to.")
-    return homes.pop() / FOLDER
+    folder = Path(folder).absolute()
+    inputs = {file.resolve() for file in batch.inputs}
+    if hit := next((name for name in names if (folder / name).resolve() in inputs), None):
+        raise InputError(
+            f"Exporting would overwrite the input '{folder / hit}'; export to another folder."
+        )
+    return folder
+
+
+def default_folder(pairs: Sequence[ListedPair]) -> Path | None:
+    homes = {pair.moving.parent for pair in pairs}
+    return homes.pop() / FOLDER if len(homes) == 1 else None
 
 
 def naming_note(pairs: Sequence[ListedPair]) -> str:

@@ -32,16 +32,14 @@ class Export(NamedTuple):
 
 
 @contextmanager
-def exporting(folder: Path, names: Collection[str] = ()) -> Iterator[Path]:
+def exporting(folder: Path, names: Collection[str] | None = None) -> Iterator[Path]:
     """Yield a draft folder whose files then take the place of the last export.
 
-    Giving their `names` has a clash refused before the work, and not after it.
+    names: the only files that this export may write or remove, as others' may share the folder.
     """
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"'{folder}' is a file; move it, or export to another folder.")
     ours = _unchanged(folder)
-    _check_free(folder, set(names) - ours.keys())
-    with io.atomic(folder, remove=ours) as draft:
+    due = ours.keys() if names is None else ours.keys() & names
+    with io.atomic(folder, remove=due) as draft:
         draft.mkdir()
         yield draft
         _check_free(folder, {file.name for file in draft.iterdir()} - ours.keys())
@@ -50,6 +48,12 @@ def exporting(folder: Path, names: Collection[str] = ()) -> Iterator[Path]:
         with io.atomic(folder / _MANIFEST if folder.exists() else draft / _MANIFEST) as manifest:
             stored = {"format": _FORMAT, "format_version": _VERSION, "files": files}
             manifest.write_text(json.dumps(stored))
+
+
+def check_export(folder: Path, names: Collection[str]) -> None:
+    """Refuse before the work, and not after it, files that could not be exported."""
+    io.check_writable(folder)
+    _check_free(folder, set(names) - _unchanged(folder).keys())
 
 
 def _check_free(folder: Path, names: set[str]) -> None:
@@ -61,6 +65,8 @@ def _check_free(folder: Path, names: set[str]) -> None:
 
 
 def _unchanged(folder: Path) -> dict[str, str]:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"'{folder}' is a file; move it, or export to another folder.")
     if not (path := folder / _MANIFEST).exists():
         return {}
     with reading(path, "a napari-reg export"):

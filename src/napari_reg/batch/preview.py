@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -48,8 +49,11 @@ def pixel_size_note(pairs: Sequence[ListedPair]) -> str:
 def notes_on(batch: Batch) -> Iterator[str]:
     if note := naming_note(batch.pairs):
         yield note
+    if missing := sorted(file for file in batch.inputs if not os.path.exists(file)):  # noqa: PTH110
+        others = f", nor {len(missing) - 1} more of those listed" * (len(missing) > 1)
+        yield f"There is no file '{missing[0]}'{others}."
     rows = batch.rows()
-    kept = sum(row.has_result for row in rows)
+    kept = sum(row.has_result for row in rows) + len(batch.renamed())
     outdated = []
     for row in rows:
         with suppress(InputError):

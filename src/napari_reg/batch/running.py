@@ -13,13 +13,13 @@ from typing import Any
 
 from napari_reg.batch.cluster import SCHEDULER_GONE, WORKER_DIED, Cluster, is_death
 from napari_reg.batch.folder import Batch, Row
+from napari_reg.batch.method import Method
 from napari_reg.batch.preview import listing
-from napari_reg.batch.summary import write_contact_sheet, write_summary
+from napari_reg.batch.summary import sum_up
 from napari_reg.batch.task import register_pair
 from napari_reg.batch.workers import LocalWorkers
 from napari_reg.errors import RegistrationError
 from napari_reg.io.pair_list import ListedPair
-from napari_reg.stages import Stage
 
 _TICK = 0.25
 
@@ -47,7 +47,7 @@ class BatchProgress:
 def register_batch(
     pairs: str | Path | tuple[str | Path, str | Path] | Sequence[ListedPair] | None,
     out: str | Path,
-    preset: str | Sequence[Stage] | None = None,
+    preset: Method | None = None,
     *,
     pixel_sizes: Sequence[Any] = (None, None),
     on_progress: Callable[[BatchProgress], object] | None = None,
@@ -99,9 +99,7 @@ def batch_steps(
                 with closing(pool):
                     yield from _work_through(batch, due, pool, device)
         finally:
-            rows = batch.rows()
-            write_summary(batch, rows)
-            write_contact_sheet(batch, rows)
+            sum_up(batch.folder)
 
 
 def _work_through(
@@ -114,7 +112,7 @@ def _work_through(
     while ended < len(due):
         # Only so many ahead, so that the time spent here does not grow with the batch.
         for pair in itertools.islice(waiting, max(0, 64 + 16 * size - len(running))):
-            task = register_pair, pair, batch.preset, batch.method, batch.scratch
+            task = register_pair, pair, batch.preset, batch.drafts
             running[pool.submit(*task, device=device)] = pair
         finished = wait(running, _TICK, FIRST_COMPLETED).done
         if not finished:

@@ -10,19 +10,20 @@ from typing import Any, Literal, NamedTuple
 
 from napari_reg import io
 from napari_reg.batch.exporting import Export, exporting
-from napari_reg.batch.folder import Batch, Row
+from napari_reg.batch.folder import ALIGNED, INDEX, Batch, Row
+from napari_reg.batch.method import Method
 from napari_reg.batch.running import BatchProgress, run
+from napari_reg.batch.summary import sum_up
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid
 from napari_reg.io import tables
 from napari_reg.io.images import count_time_points, lossless_suffix
 from napari_reg.io.pair_list import ListedPair, images_in, named, stem, with_pixel_size
 from napari_reg.result import load_result
-from napari_reg.stages import Stage
 from napari_reg.transforms import Affine, Transform, resample
 from napari_reg.transforms.approximation import approximated
 
-ALIGNED, TABLE = "aligned", "series.csv"
+TABLE = "series.csv"
 Link = Literal["reference", "neighbour"]
 
 # A longer chain of deformations is merged into one, or the work would grow with its square.
@@ -37,10 +38,10 @@ class _Frame(NamedTuple):
 def register_series(
     images: str | Path | Sequence[str | Path],
     out: str | Path,
-    preset: str | Sequence[Stage] | None = None,
+    preset: Method | None = None,
     *,
     reference: int | None = None,
-    to: Link = "reference",
+    to: Link | None = None,
     pixel_size: Any = None,
     on_progress: Callable[[BatchProgress], object] | None = None,
     **options: Any,
@@ -48,19 +49,24 @@ def register_series(
     """Align a series, and write it to `out`/aligned with each image interpolated once.
 
     images: files in their order, a folder, or one file with time points.
-    reference: the place, from 0, of the image that stays; by default the middle one.
-    to: register each image to the "reference", or to its "neighbour" on the way there.
+    reference: the place, from 0, of the image that stays; at first the middle one.
+    to: register each image to the "reference", as at first, or to its "neighbour" on the way there.
+    Both stay as in the folder's last run unless they are given.
     The other options are those of `register_batch`.
     """
-    pairs = series_pairs(images, reference, to)
+    pairs = series_pairs(images, out, reference, to)
     batch = Batch.plan(out, pairs, preset, (pixel_size, pixel_size), is_series=True)
     export_series(run(batch, on_progress, **options))
     return batch
 
 
 def series_pairs(
-    images: str | Path | Sequence[str | Path], reference: int | None, to: Link
+    images: str | Path | Sequence[str | Path],
+    out: str | Path,
+    reference: int | None,
+    to: Link | None,
 ) -> list[ListedPair]:
+    """Return the links of a series whose results go to `out`, as `register_series` describes."""
     paths = [
         Path(path).absolute() for path in ([images] if isinstance(images, str | Path) else images)
     ]
@@ -70,7 +76,13 @@ def series_pairs(
     frames = [_Frame(path, time) for path in paths for time in range(times)]
     if len(frames) < 2 or len(set(frames)) < len(frames):
         raise InputError("A series needs two or more different images or time points; give more.")
-    home = (len(frames) - 1) // 2 if reference is None else reference
+    earlier = Batch.open(out) if (Path(out) / INDEX).exists() else None
+    home = (len(frames) - 1) // 2
+    if earlier and earlier.is_series:  # or one more section would have every link redone
+        first, to = _first_link(earlier.pairs), to or link_of(earlier.pairs)
+        places = {(path.resolve(), time): place for place, (path, time) in enumerate(frames)}
+        home = places.get((first.fixed.resolve(), first.fixed_time), home)
+    home, to = home if reference is None else reference, to or "reference"
     if not 0 <= home < len(frames):
         raise InputError(f"The series has no image {home}; choose from 0 to {len(frames) - 1}.")
     if to not in ("reference", "neighbour"):
@@ -86,6 +98,11 @@ def series_pairs(
     return named(pairs)
 
 
+def link_of(pairs: Sequence[ListedPair]) -> Link:
+    """Return what the images of a series are registered to."""
+    return "reference" if len(set(map(_fixed_of, pairs))) == 1 else "neighbour"
+
+
 def export_series(
     batch: Batch | str | Path, *, on_progress: Callable[[int, int], object] | None = None
 ) -> Export:
@@ -97,18 +114,19 @@ def export_series(
     batch = batch if isinstance(batch, Batch) else Batch.open(batch)
     if not batch.is_series:
         raise InputError(f"'{batch.folder}' is a batch of pairs; choose the folder of a series.")
-    rows = {_Frame(row.pair.moving, row.pair.moving_time): row for row in batch.rows()}
-    first = next(row.pair for row in rows.values() if _fixed_of(row) not in rows)
+    rows = {_moving_of(row.pair): row for row in batch.rows()}
+    first = _first_link(batch.pairs)
     reference = with_pixel_size(first.read_images()[0], first.fixed_pixel_size)
-    names = {row.name for row in rows.values()}
+    names = {row.name.casefold() for row in rows.values()}
     own = (
         f"{stem(first.fixed)}-t{first.fixed_time}"
         if first.fixed == first.moving
         else stem(first.fixed)
     )
-    own = replace(first, name=f"{own}-reference" if own in names else own).folder_name
+    own = replace(first, name=f"{own}-reference" if own.casefold() in names else own).folder_name
     file = own + lossless_suffix(reference, reference)
     lines = [[own, "ok", "The reference.", file]]
+    sum_up(batch.folder)
     with exporting(batch.folder / ALIGNED) as draft:
         io.write_image(reference, draft / file)
         for done, (row, chain) in enumerate(_chains(batch, rows, reference.grid)):
@@ -139,9 +157,9 @@ def _chains(batch: Batch, rows: dict[_Frame, Row], home: Grid) -> Iterator[tuple
     """Yield every image's chain, outward from the reference."""
     onward: dict[_Frame, list[_Frame]] = defaultdict(list)
     for frame, row in rows.items():
-        onward[_fixed_of(row)].append(frame)
+        onward[_fixed_of(row.pair)].append(frame)
     start = _Chain(Affine.identity(home.ndim).with_units(home.unit, home.unit), home)
-    due = deque((frame, start) for frame, row in rows.items() if _fixed_of(row) not in rows)
+    due = deque((frame, start) for frame, row in rows.items() if _fixed_of(row.pair) not in rows)
     while due:
         frame, before = due.popleft()
         chain = _extended(before, batch, rows[frame], home)
@@ -171,5 +189,15 @@ def _extended(chain: _Chain, batch: Batch, row: Row, home: Grid) -> _Chain:
     return chain._replace(status="doubtful", reason=f"The link to '{row.name}': {row.reason}")
 
 
-def _fixed_of(row: Row) -> _Frame:
-    return _Frame(row.pair.fixed, row.pair.fixed_time)
+def _first_link(pairs: Sequence[ListedPair]) -> ListedPair:
+    """Return a pair whose fixed image is the reference."""
+    moved = set(map(_moving_of, pairs))
+    return next(pair for pair in pairs if _fixed_of(pair) not in moved)
+
+
+def _fixed_of(pair: ListedPair) -> _Frame:
+    return _Frame(pair.fixed, pair.fixed_time)
+
+
+def _moving_of(pair: ListedPair) -> _Frame:
+    return _Frame(pair.moving, pair.moving_time)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_reg import io
-from napari_reg.batch.folder import CONTACT_SHEET, SUMMARY, THUMBNAIL, Batch, Row
+from napari_reg.batch.drafts import THUMBNAIL
+from napari_reg.batch.folder import CONTACT_SHEET, SUMMARY, Batch, Row
 from napari_reg.geometry import units
 from napari_reg.io import tables
 from napari_reg.io.pages import write_page
@@ -22,17 +23,23 @@ _COLUMNS = (
 )
 
 
-def write_summary(batch: Batch, rows: Sequence[Row]) -> Path:
+def sum_up(folder: Path) -> None:
+    """Bring the table and the page up to date, for the batch that ran in `folder` last."""
+    batch = Batch.open(folder)
+    with batch.drafts.locked("summary"):
+        _write_summary(batch, rows := batch.rows())
+        _write_contact_sheet(batch, rows)
+
+
+def _write_summary(batch: Batch, rows: Sequence[Row]) -> None:
     """Write summary.csv. One that the user has edited is first set aside."""
-    path, written = batch.folder / SUMMARY, batch.scratch / "summary.sha256"
+    path, written = batch.folder / SUMMARY, batch.drafts.path / "summary.sha256"
     with io.atomic(path) as draft:
         write_table(batch, rows, draft)
         known = written.read_text().split() if written.exists() else []
         if path.exists() and digest(path) not in known:
             path.rename(free_path(path.with_stem("summary-edited")))
-        with io.atomic(written) as note:
-            note.write_text(f"{digest(draft)} {digest(path)}")
-    return path
+        written.write_text(f"{digest(draft)} {digest(path)}")
 
 
 def write_table(batch: Batch, rows: Sequence[Row], path: Path) -> None:
@@ -40,9 +47,9 @@ def write_table(batch: Batch, rows: Sequence[Row], path: Path) -> None:
     tables.write_table(path, _COLUMNS, ([line.get(key, "") for key in _COLUMNS] for line in lines))
 
 
-def write_contact_sheet(batch: Batch, rows: Sequence[Row]) -> Path:
+def _write_contact_sheet(batch: Batch, rows: Sequence[Row]) -> None:
     ordered = sorted(rows, key=lambda row: row.worst_first)
-    return write_page(
+    write_page(
         batch.folder / CONTACT_SHEET,
         "contact_sheet.html",
         title=f"{batch.folder.name}: {len(rows)} pairs",

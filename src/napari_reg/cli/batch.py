@@ -90,14 +90,16 @@ def batch(
     """
     with explained(_KEPT):
         from napari_reg.batch import Batch, export_curvealign
+        from napari_reg.batch.curvealign import destination
         from napari_reg.batch.preview import listing
 
         listed, unmatched = listing(pairs) if pairs else (None, [])
         method = _method(preset, recipe, changes, Batch.plan(out, listed))
         planned = Batch.plan(out, listed, method, (fixed_pixel_size, moving_pixel_size))
+        export_to = destination(planned, export_to) if curvealign or export_to else None
         _preview(planned, unmatched, dry_run)
         has_failures = _run(planned, workers=workers, scheduler=scheduler, device=device)
-        if curvealign or export_to:
+        if export_to:
             with progress_bar() as bar:
                 say(str(export_curvealign(planned, export_to, on_progress=bar)))
         raise typer.Exit(FAILED * has_failures)
@@ -109,9 +111,15 @@ def series(
     ],
     out: _Out,
     reference: Annotated[
-        int | None, Option(help="The image that stays, from 0; by default the middle one.")
+        int | None,
+        Option(
+            help="The image that stays, from 0; by default the last run's, or else the middle one."
+        ),
     ] = None,
-    to: Annotated[Link, Option(help="What each image is registered to.")] = Link.REFERENCE,
+    to: Annotated[
+        Link | None,
+        Option(help="What each is registered to; by default as last time, or the reference."),
+    ] = None,
     dry_run: _DryRun = False,
     preset: _Preset = None,
     recipe: _Recipe = None,
@@ -126,7 +134,7 @@ def series(
         from napari_reg.batch import Batch
         from napari_reg.batch.series import series_pairs
 
-        pairs = series_pairs(images, reference, to.value)
+        pairs = series_pairs(images, out, reference, to.value if to else None)
         method = _method(preset, recipe, changes, Batch.plan(out, pairs))
         planned = Batch.plan(out, pairs, method, (pixel_size, pixel_size), is_series=True)
         _preview(planned, [], dry_run)

@@ -10,7 +10,7 @@ from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.evaluation.scores import Evaluation
 from napari_reg.evaluation.subject import Subject
-from napari_reg.io.overlay import central_views, overlay_picture, side_by_side
+from napari_reg.io.overlay import Overlay, central_views, side_by_side
 from napari_reg.transforms import Affine
 from napari_reg.workspace.views.maps import Deformation, Legend
 from napari_reg.workspace.views.plane import Plane
@@ -57,7 +57,7 @@ def pictures_of(evaluation: Evaluation) -> Pictures:
 
 def _overlay(subject: Subject) -> np.ndarray | None:
     if subject.has_images:
-        return overlay_picture(subject.pair.fixed, subject.pair.moving, subject.transform)
+        return Overlay.of(subject.pair.fixed, subject.pair.moving, subject.transform).picture()
     saved = subject.result and subject.result.saved_overlay
     return np.asarray(io.read_image(saved).data) if saved else None
 

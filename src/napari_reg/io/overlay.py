@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,49 +19,57 @@ _GAP, _CAPTION = 6, 26
 _CAPTION_WIDTH = {2: 320, 3: 860}
 
 
-def write_overlay(fixed: Image, moving: Image, transform: Transform, path: Path) -> None:
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """RGB panels of the fixed `grid`: one in 2D, and three central slices of a volume."""
+
+    grid: Grid
+    before: list[np.ndarray]
+    after: list[np.ndarray]
+
+    @classmethod
+    def of(cls, fixed: Image, moving: Image, transform: Transform) -> Overlay:
+        views = central_views(fixed.grid)
+        (still,) = _brightness(fixed, [Affine.identity(fixed.ndim)], views)
+        moved = _brightness(moving, [Affine(Pair(fixed, moving).header_matrix), transform], views)
+        return cls(fixed.grid, *(list(map(_two_colours, still, own)) for own in moved))
+
+    def picture(self) -> np.ndarray:
+        """Return all the panels under their captions."""
+        import PIL.Image
+        from PIL import ImageDraw
+
+        sheets, ndim = [], self.grid.ndim
+        for title, panels in (("Before", self.before), ("After", self.after)):
+            sheet = PIL.Image.fromarray(side_by_side(panels, _CAPTION, _CAPTION_WIDTH[ndim]))
+            caption = f"{title}: fixed in green, moving in magenta"
+            if ndim == 3 and self.grid.frame == "ras":
+                caption += ". Axial and coronal with the patient's right at the right; sagittal"
+            ImageDraw.Draw(sheet).text((_GAP, 4), caption, fill="white", font_size=15)
+            sheets.append(np.asarray(sheet))
+        return np.concatenate(sheets, axis=1 if ndim == 2 else 0)
+
+    def thumbnail(self, pixels: int) -> np.ndarray:
+        """Return the first panel of the aligned pair, `pixels` across at most."""
+        import PIL.Image
+
+        picture = PIL.Image.fromarray(self.after[0])
+        picture.thumbnail((pixels, pixels), PIL.Image.Resampling.BILINEAR)
+        return np.asarray(picture)
+
+
+def write_overlay(overlay: Overlay, path: Path) -> None:
     import imagecodecs
 
     with atomic(path) as draft:
         quick = {"filter": imagecodecs.PNG.FILTER.SUB, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-        picture = overlay_picture(fixed, moving, transform)
-        draft.write_bytes(imagecodecs.png_encode(picture, level=1, **quick))
+        draft.write_bytes(imagecodecs.png_encode(overlay.picture(), level=1, **quick))
 
 
-def overlay_picture(fixed: Image, moving: Image, transform: Transform) -> np.ndarray:
-    """Return RGB pixels: two panels for 2D, and two rows of three central slices for volumes."""
-    import PIL.Image
-    from PIL import ImageDraw
-
-    views = central_views(fixed.grid)
-    still = _brightness(fixed, Affine.identity(fixed.ndim), views)
-    sheets = []
-    before = Affine(Pair(fixed, moving).header_matrix)
-    for title, mapping in (("Before", before), ("After", transform)):
-        panels = list(map(_two_colours, still, _brightness(moving, mapping, views)))
-        sheet = PIL.Image.fromarray(side_by_side(panels, _CAPTION, _CAPTION_WIDTH[fixed.ndim]))
-        caption = f"{title}: fixed in green, moving in magenta"
-        if fixed.ndim == 3 and fixed.grid.frame == "ras":
-            caption += ". Axial and coronal with the patient's right at the right; sagittal"
-        ImageDraw.Draw(sheet).text((_GAP, 4), caption, fill="white", font_size=15)
-        sheets.append(np.asarray(sheet))
-    return np.concatenate(sheets, axis=1 if fixed.ndim == 2 else 0)
-
-
-def thumbnail(fixed: Image, moving: Image, transform: Transform, pixels: int) -> np.ndarray:
-    """Return the first view of the aligned pair, `pixels` across at most."""
-    import PIL.Image
-
-    views = central_views(fixed.grid, 2 * pixels)[:1]  # then halved, or thin fibres would break up
-    still = _brightness(fixed, Affine.identity(fixed.ndim), views)[0]
-    picture = _two_colours(still, _brightness(moving, transform, views)[0])
-    return np.asarray(PIL.Image.fromarray(picture).reduce(2))
-
-
-def central_views(grid: Grid, pixels: int | None = None) -> list[Grid]:
+def central_views(grid: Grid) -> list[Grid]:
     """Return row, column grids along the world's axes, through the centre of `grid`."""
     extent = np.ptp(grid.corners, axis=0)
-    pixels = pixels or min(_PANEL_PIXELS[grid.ndim], max(*grid.shape, _FEWEST_PIXELS))
+    pixels = min(_PANEL_PIXELS[grid.ndim], max(*grid.shape, _FEWEST_PIXELS))
     step = extent.max() / pixels
     down = -1 if grid.frame == "ras" else 1  # so that anterior or superior is at the top
     views = []
@@ -90,8 +100,10 @@ def _two_colours(green: np.ndarray, magenta: np.ndarray) -> np.ndarray:
     return np.dstack([magenta, green, magenta])
 
 
-def _brightness(image: Image, transform: Transform, views: list[Grid]) -> list[np.ndarray]:
-    """Return what each view shows of `image`, from 0 to 255, with tissue bright on dark."""
+def _brightness(
+    image: Image, transforms: list[Transform], views: list[Grid]
+) -> Iterator[list[np.ndarray]]:
+    """Yield for each transform what the views show, from 0 to 255, with tissue bright on dark."""
     level = image.level_for(image.grid.extent.max() / _PANEL_PIXELS[2])
     shown = min(3, image.channels) if image.is_rgb else image.channels
     weights = np.full(shown, (-1 if image.is_bright_field else 1) / shown, np.float32)
@@ -101,13 +113,15 @@ def _brightness(image: Image, transform: Transform, views: list[Grid]) -> list[n
     low = float(np.percentile(sample, 1)) if sample.size else 0.0
     lit = sample[sample > low]
     high = float(np.percentile(lit, 99)) if lit.size else low + 1
-    pictures = []
-    for view in views:
+
+    def picture(transform: Transform, view: Grid) -> np.ndarray:
         seen = resample(level, transform, onto=view, fill=0)
         grey = to_numpy(seen.data).reshape(*view.shape[:2], -1)[..., :shown] @ weights
         has_data = np.asarray(seen.mask).reshape(grey.shape) & ~np.isnan(grey)
         if image.is_bright_field:
             has_data &= grey != 0
         scaled = ((grey - low) * (255 / (high - low))).clip(0, 255)
-        pictures.append(np.where(has_data, scaled, 0).astype(np.uint8))
-    return pictures
+        return np.where(has_data, scaled, 0).astype(np.uint8)
+
+    for transform in transforms:
+        yield [picture(transform, view) for view in views]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import hashlib
 import math
 import os
@@ -23,6 +24,7 @@ FILE_COLUMNS = (
     *("fixed", "moving", "landmarks", "fixed_landmarks", "moving_landmarks"),
     *("fixed_labels", "moving_labels", "fixed_mask", "moving_mask", "transform", "backward"),
 )
+_SIZE_COLUMNS = ("fixed_pixel_size", "moving_pixel_size")
 PixelSize = tuple[float, ...]
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|^[. ]|[. ]$')
@@ -69,7 +71,7 @@ class ListedPair:
 
     def to_json(self, folder: Path) -> dict[str, Any]:
         """Paths become relative to `folder`, so that a study can be moved as a whole."""
-        paths = {role: _relative(path, folder) for role, path in self.files().items()}
+        paths = {role: relative_path(path, folder) for role, path in self.files().items()}
         return {key: value for key, value in vars(self).items() if value} | paths
 
     @classmethod
@@ -108,6 +110,9 @@ class ListedPair:
         """Read one of the masks or label maps, if the pair has it."""
         path = getattr(self, role)
         return path and io.read_image(path, is_label=True)
+
+    def read_masks(self) -> tuple[Image | None, Image | None]:
+        return self.read_labels("fixed_mask"), self.read_labels("moving_mask")
 
     def _landmarks_on(self, fixed: Grid, moving: Grid) -> Landmarks | None:
         if not (path := self.landmarks or self.fixed_landmarks):
@@ -153,9 +158,8 @@ def read_pair_list(path: str | Path) -> list[ListedPair]:
     table = tables.read_table(path, ("fixed", "moving"))
     if not table.lines:
         raise InputError(f"'{path}' lists no pairs; add a row for each.")
-    sizes: list[str] = [
-        name for name in ("fixed_pixel_size", "moving_pixel_size") if name in table.columns
-    ]
+    _check_spelling(table)
+    sizes = [name for name in _SIZE_COLUMNS if name in table.columns]
     for name in sizes:
         if table.units[name].casefold() not in ("", "um", "μm", "micron", "microns"):
             raise InputError(f"'{path}' has {name} in {table.units[name]}; give it in µm.")
@@ -245,7 +249,19 @@ def stem(path: Path) -> str:
     return path.name[: -max(known)] if known else path.name
 
 
-def _relative(path: Path, folder: Path) -> str:
+def _check_spelling(table: tables.Table) -> None:
+    """Other columns are the user's own, but a mask or size that is left out changes the result."""
+    known = {*FILE_COLUMNS, *_SIZE_COLUMNS, "landmark_format"}
+    for name in table.columns:
+        meant = difflib.get_close_matches(name, known - table.columns.keys(), 1, 0.9)
+        if meant and name not in known:
+            raise InputError(
+                f"'{table.path}' has a column '{name}' that would not be used; "
+                f"call it {meant[0]}, or something quite different."
+            )
+
+
+def relative_path(path: Path, folder: Path) -> str:
     real = path.parent.resolve() / path.name
     return Path(os.path.relpath(real, folder) if real.drive == folder.drive else real).as_posix()
 

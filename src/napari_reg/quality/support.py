@@ -129,16 +129,18 @@ def _spacing(scene: Scene) -> float:
 def _regional_offsets(regions: BlockScores) -> np.ndarray:
     shifts, every = regions.best_shifts(), regions.shifts
     scores = regions.scores.flatten(1).numpy(force=True)
-    squared_gaps = (every**2).sum(axis=1) - 2 * shifts @ every.T + (shifts**2).sum(axis=1)[:, None]
-    rival = (scores * (squared_gaps > _APART**2)).max(axis=1)
+    rival = (scores * (_squared_gaps(shifts, every) > _APART**2)).max(axis=1)
     lengths = np.linalg.norm(shifts @ regions.grid.affine[:-1, :-1].T, axis=1)
     return np.where(scores.max(axis=1) > _CLEAR * rival + 1e-4, lengths, np.nan)
 
 
+def _squared_gaps(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    # Importing scipy's cdist takes longer than registering a small pair.
+    return (rows**2).sum(axis=1)[:, None] - 2 * rows @ columns.T + (columns**2).sum(axis=1)
+
+
 def _joint_offsets(blocks: BlockScores) -> np.ndarray:
     """Fit one pose to all blocks. It speaks for those round which it scores well above chance."""
-    from scipy.spatial.distance import cdist
-
     ndim, objective = blocks.grid.ndim, blocks.objective()
     steps = blocks.shifts[(blocks.shifts % 2 == 0).all(axis=1)]
     shifted = matrices.homogeneous(
@@ -156,7 +158,7 @@ def _joint_offsets(blocks: BlockScores) -> np.ndarray:
     votes = (
         blocks.at(shifts) / float(blocks.scores.std() + 1e-20) * np.sqrt(witnesses / len(shifts))
     )
-    near = np.exp(-0.5 * (cdist(blocks.centres, blocks.centres) / (1.5 * _REGION[ndim])) ** 2)
+    near = np.exp(-0.5 * _squared_gaps(blocks.centres, blocks.centres) / (1.5 * _REGION[ndim]) ** 2)
     overall, local = votes.sum() / np.sqrt(len(votes)), near @ votes / np.linalg.norm(near, axis=1)
     lengths = np.linalg.norm(shifts @ blocks.grid.affine[:-1, :-1].T, axis=1)
     return np.where((overall > _SIGNIFICANT[ndim]) & (local > _SIGNIFICANT_NEARBY), lengths, np.nan)

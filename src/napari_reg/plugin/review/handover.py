@@ -12,8 +12,10 @@ from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QDockWidget, QFrame, QMainWindow, QWidget
 
 from napari_reg.batch import Batch, Row
+from napari_reg.batch.method import Method
 from napari_reg.errors import InputError
 from napari_reg.geometry import Landmarks
+from napari_reg.inputs import make_pair
 from napari_reg.io.pair_list import ListedPair
 from napari_reg.plugin.bench import Work
 from napari_reg.plugin.dock import Dock
@@ -38,7 +40,7 @@ class Handover(QObject):
         self.banner: _Banner | None = None
         self._layers: list[Layer] = []
 
-    def try_out(self, pair: ListedPair, preset: object) -> None:
+    def try_out(self, pair: ListedPair, preset: Method) -> None:
         def show(workspace: Workspace) -> None:
             text = f"Trying '{pair.name}' for the batch."
             self._lend(workspace, preset, text, "Use these settings", self._take_settings)
@@ -74,7 +76,7 @@ class Handover(QObject):
     def _lend(
         self,
         workspace: Workspace,
-        preset: object,
+        preset: Method,
         text: str,
         action: str,
         take: Callable[[Dock, Work], None],
@@ -83,11 +85,14 @@ class Handover(QObject):
         dock = self._workbench()
         dock.pairing.adopt(workspace)
         earlier, self._layers = self._layers, [dock.pairing.chosen[side][0] for side in SIDES]
+        self._layers += [mask.layer for mask in dock.pairing.masks.values()]
         for layer in earlier:
             if layer in self.viewer.layers:
                 self.viewer.layers.remove(layer)
         if isinstance(preset, str):
             dock.registering.preset.setCurrentText(preset)
+        else:
+            dock.registering.use_preset("the batch's", list(preset))
         assert dock.bench.work
         identity = dock.bench.work.identity
 
@@ -148,7 +153,14 @@ class _Banner(QFrame):
 
 def _fresh(pair: ListedPair) -> Workspace:
     fixed, moving, landmarks = pair.read()
-    return Workspace(fixed, moving, landmarks=landmarks)
+    return _with_masks(Workspace(fixed, moving, landmarks=landmarks), pair)
+
+
+def _with_masks(workspace: Workspace, pair: ListedPair) -> Workspace:
+    masks, images = pair.read_masks(), workspace.pair
+    masked = make_pair(images.fixed, [images.moving], masks, images.device)
+    workspace.masks = masks[0] and masked.fixed.mask, masks[1] and masked.moving.mask
+    return workspace
 
 
 def _from_result(batch: Batch, pair: ListedPair) -> Workspace:
@@ -159,7 +171,7 @@ def _from_result(batch: Batch, pair: ListedPair) -> Workspace:
     grids = result.fixed_grid, result.moving_grid
     landmarks = (result.landmarks or Landmarks.empty(result.transform.ndim)).on_grids(*grids)
     if result.status == "failed" and not landmarks.having("fit"):  # its pose would only mislead
-        return Workspace(result.fixed, result.moving, landmarks=landmarks)
+        return _with_masks(Workspace(result.fixed, result.moving, landmarks=landmarks), pair)
     outcome = Outcome(
         result.transform,
         Request(result.recipe or "auto", landmarks),
@@ -171,4 +183,4 @@ def _from_result(batch: Batch, pair: ListedPair) -> Workspace:
         result.seconds,
     )
     history = History(State("From the batch", landmarks, result.transform, outcome))
-    return Workspace(result.fixed, result.moving, history)
+    return _with_masks(Workspace(result.fixed, result.moving, history), pair)

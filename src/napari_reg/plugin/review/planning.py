@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,8 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 
 from napari_reg.batch import Batch
-from napari_reg.batch.preview import listing, notes_on, pixel_size_note
-from napari_reg.batch.series import series_pairs
-from napari_reg.errors import InputError
-from napari_reg.io.pair_list import Pairing, as_pixel_size
+from napari_reg.batch.series import link_of
+from napari_reg.plugin.review.choices import Choices, Plan, size_as_text
 from napari_reg.plugin.review.handover import Handover
 from napari_reg.plugin.review.study import Study
 from napari_reg.plugin.widgets import (
@@ -41,11 +40,7 @@ class SetupTab(QWidget):
         self.study, self.handover = study, handover
         self.planned: Batch | None = None
         self._folders: dict[Side, Path] = {}
-        self._source: Callable[[], Pairing] | None = None
-        self._series: Path | None = None
-        self._out: Path | None = None
-        self._is_method_chosen, self._version = False, 0
-        self._edited: set[QLineEdit] = set()
+        self._choices, self._version = Choices(), 0
         self._make_controls()
         more = QWidget()
         column(more, row("Cluster", self.scheduler))
@@ -71,11 +66,7 @@ class SetupTab(QWidget):
         self._refresh()
 
     def open_results(self, batch: Batch) -> None:
-        self._source, self._series, self._out, self._folders = None, None, batch.folder, {}
-        self._is_method_chosen = False
-        for field in self.sizes.values():
-            field.clear()
-        self._edited.clear()
+        self._folders, self._choices = {}, Choices(batch.folder)
         self._plan()
         self.study.open(batch, self.study.finished.emit)
 
@@ -108,9 +99,12 @@ class SetupTab(QWidget):
             "Resume or review an earlier batch.",
             lambda folder: self.open_results(Batch.open(folder)),
         )
-        self.link = Combo("The middle image stays as it is.", lambda _: self._plan())
+        self.link = Combo(
+            "The middle image stays as it is, or that of the last run.",
+            lambda link: self._change(link=link),
+        )
         self.link.offer(
-            [("Each to the middle image", "reference"), ("Each to its neighbour", "neighbour")],
+            [("Each to the reference", "reference"), ("Each to its neighbour", "neighbour")],
             None,
         )
         self.table = QTreeWidget()
@@ -118,7 +112,9 @@ class SetupTab(QWidget):
         self.table.setRootIsDecorated(False)
         self.table.setUniformRowHeights(True)
         self.table.setColumnWidth(0, 165)
-        self.method = Combo("How every pair is registered.", self._choose_method)
+        self.method = Combo(
+            "How every pair is registered.", lambda method: self._change(method=method)
+        )
         self._offer("auto")
         self.try_button = button(
             "Try", "Open the selected pair in the workbench.", partial(attempt, self._try)
@@ -133,12 +129,12 @@ class SetupTab(QWidget):
         }
         for side, field in self.sizes.items():
             field.setPlaceholderText(f"{side}: from file")
-            field.editingFinished.connect(partial(self._on_typed, field))
+            field.editingFinished.connect(self._take_typed)
         self.size_note, self.notes, self.out_text = Text(name="hint"), Text(), Text(name="hint")
         self.scheduler = describe(QLineEdit(), "A dask scheduler whose workers see these files.")
         self.scheduler.setPlaceholderText("none, or tcp://node1:8786")
         self.out_button = self._folder_button(
-            "Change…", "The folder for the results.", self._choose_out
+            "Change…", "The folder for the results.", lambda out: self._change(out=out)
         )
         self.out_button.setFixedWidth(self.out_button.sizeHint().width() + 10)
         self.run_button = button(
@@ -156,46 +152,37 @@ class SetupTab(QWidget):
     def _choose_folder(self, side: Side, folder: Path) -> None:
         self._folders[side] = folder
         if len(self._folders) == 2:
-            folders = [self._folders[own] for own in SIDES]
-            self._choose(partial(listing, folders), folders[1])
+            self._choose(tuple(self._folders[own] for own in SIDES), self._folders["moving"])
         else:
-            self._source = self._series = self._out = None
-            self._plan()
+            self._choose((), None)
 
     def _choose_list(self, path: Path) -> None:
         self._folders = {}
-        self._choose(partial(listing, [path]), path.with_suffix(""))
+        self._choose((path,), path.with_suffix(""))
 
     def _choose_series(self, folder: Path) -> None:
         self._folders = {}
-        self._choose(None, folder, series=folder)
+        self._choose((folder,), folder, is_series=True)
 
     def _choose(
-        self, source: Callable[[], Pairing] | None, beside: Path, series: Path | None = None
+        self, sources: tuple[Path, ...], beside: Path | None, *, is_series: bool = False
     ) -> None:
-        self._source, self._series = source, series
-        self._choose_out(beside.parent / f"{beside.name}-aligned")
+        out = beside and beside.parent / f"{beside.name}-aligned"
+        self._change(sources=sources, is_series=is_series, out=out)
 
-    def _choose_out(self, folder: Path) -> None:
-        self._out = folder
+    def _change(self, **changes: Any) -> None:
+        self.study.tell("")  # what was wrong may be mended now
+        self._choices = replace(self._choices, **changes)
         self._plan()
 
-    def _choose_method(self, _: object) -> None:
-        self._is_method_chosen = True
-        self._plan()
-
-    def _on_typed(self, field: QLineEdit) -> None:
-        if field.isModified():
-            field.setModified(False)
-            self._edited.add(field)
-            self._plan()
+    def _take_typed(self) -> None:
+        if any(field.isModified() for field in self.sizes.values()):
+            self._change()
 
     def _use(self, method: Any, sizes: Sequence[tuple[float, ...] | None]) -> None:
         self._offer(method)
-        for field, size in zip(self.sizes.values(), sizes):
-            if size:
-                field.setText(_as_text(size))
-        self._choose_method(method)
+        typed = (size_as_text(new) or old for new, old in zip(sizes, self._choices.sizes))
+        self._change(method=method, sizes=tuple(typed))
 
     def _offer(self, method: Any) -> None:
         own = [] if isinstance(method, str) else [("own stages", method)]
@@ -212,30 +199,23 @@ class SetupTab(QWidget):
 
     def _plan(self, then: Callable[[Batch], object] | None = None) -> None:
         """Look at the files as they are now, off the window's thread."""
-        source, series, link, out = self._source, self._series, self.link.value, self._out
-        method = self.method.value if self._is_method_chosen else None
-        typed = [
-            field.text().strip() or "0" * (field in self._edited) for field in self.sizes.values()
-        ]
+        fields = zip(self.sizes.values(), self._choices.sizes)
+        sizes = tuple(field.text() if field.isModified() else old for field, old in fields)
+        for field in self.sizes.values():
+            field.setModified(False)
+        choices = self._choices = replace(self._choices, sizes=sizes)
         self._version += 1
         version = self._version
 
-        def plan() -> tuple[Batch, list[Path], str, str] | Exception | None:
+        def plan() -> Plan | Exception:
             try:
-                if not out:
-                    return None
-                pairs, unmatched = source() if source else (None, [])
-                pairs = series_pairs(series, None, link) if series else pairs
-                batch = Batch.plan(
-                    out, pairs, method, list(map(_as_size, typed)), is_series=bool(series)
-                )
-                return batch, unmatched, pixel_size_note(batch.pairs), " ".join(notes_on(batch))
+                return choices.plan()
             except Exception as error:
                 return error
 
-        def show(found: tuple[Batch, list[Path], str, str] | Exception | None) -> None:
+        def show(found: Plan | Exception) -> None:
             if version == self._version:
-                self._show(*found if isinstance(found, tuple) else (None, [], "", ""))
+                self._show(found if isinstance(found, Plan) else Plan())
                 if isinstance(found, Exception):
                     self.study.complain(found)
                 elif then and self.planned:
@@ -243,7 +223,8 @@ class SetupTab(QWidget):
 
         self.study.chores.submit(plan, show, key="plan")
 
-    def _show(self, batch: Batch | None, unmatched: list[Path], size_note: str, notes: str) -> None:
+    def _show(self, plan: Plan) -> None:
+        batch, unmatched, size_note, notes = plan
         self.planned = batch
         self.table.clear()
         for path in unmatched:
@@ -260,9 +241,10 @@ class SetupTab(QWidget):
                     [_short(path, bool(self._folders)) for path in (pair.fixed, pair.moving)],
                 )
             self._offer(batch.preset)
-            for side, field in self.sizes.items():
-                if (size := batch.pixel_size(side)) and not field.text():
-                    field.setText(_as_text(size))
+            self.link.show_value(self._choices.link or link_of(batch.pairs))
+        for (side, field), typed in zip(self.sizes.items(), self._choices.sizes):
+            if not field.isModified():
+                field.setText(typed or size_as_text(batch.pixel_size(side) if batch else None))
         self.size_note.say(size_note and f"{size_note} If you know it, type it here.")
         self.notes.say(f"{len(unmatched)} without a partner. " * bool(unmatched) + notes)
         self._refresh()
@@ -280,9 +262,10 @@ class SetupTab(QWidget):
             allow(control, busy)
         for control in (self.run_button, self.try_button):
             allow(control, busy or "Choose the pairs first." * (not self.planned))
-        allow(self.out_button, busy or "Choose the pairs first." * (not self._out))
-        self.link.setVisible(bool(self._series))
-        self.out_text.say(f"Results in {self._out}" if self._out else "No folder for results yet")
+        out = self._choices.out
+        allow(self.out_button, busy or "Choose the pairs first." * (not out))
+        self.link.setVisible(self._choices.is_series)
+        self.out_text.say(f"Results in {out}" if out else "No folder for results yet")
 
 
 def _heading(text: str) -> QWidget:
@@ -293,18 +276,3 @@ def _heading(text: str) -> QWidget:
 
 def _short(path: Path, is_folder_known: bool) -> str:
     return path.name if is_folder_known else f"{path.parent.name}/{path.name}"
-
-
-def _as_text(size: Sequence[float]) -> str:
-    return " ".join(map(repr, as_pixel_size(size)))
-
-
-def _as_size(text: str) -> list[float] | float | None:
-    if text == "0":
-        return 0
-    try:
-        return [float(word) for word in text.replace(",", ".").split()] or None
-    except ValueError:
-        raise InputError(
-            f"'{text}' is no pixel size; type one number in µm, such as 0.5."
-        ) from None

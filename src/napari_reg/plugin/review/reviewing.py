@@ -11,6 +11,7 @@ from qtpy.QtGui import QColor, QDesktopServices, QPixmap
 from qtpy.QtWidgets import QFileDialog, QListView, QWidget
 
 from napari_reg.batch import Row, export_curvealign, export_series
+from napari_reg.batch.curvealign import default_folder
 from napari_reg.batch.folder import CONTACT_SHEET
 from napari_reg.batch.record import Decision
 from napari_reg.batch.summary import tally, thumbnail_of
@@ -95,7 +96,7 @@ class ReviewTab(QWidget):
             return
         if batch.is_series:
             self.study.export(export_series)
-        elif len({pair.moving.parent for pair in batch.pairs}) == 1:
+        elif default_folder(batch.pairs):
             self.study.export(export_curvealign)
         elif name := QFileDialog.getExistingDirectory(self, "The folder to export to"):
             self.study.export(partial(export_curvealign, folder=Path(name)))

@@ -10,7 +10,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_reg.batch import Batch, BatchProgress, Row, batch_steps, export_series
 from napari_reg.batch.record import Decision
-from napari_reg.batch.summary import tally, write_contact_sheet, write_summary
+from napari_reg.batch.summary import sum_up, tally
 from napari_reg.io.pair_list import ListedPair
 from napari_reg.plugin.lane import Lane
 from napari_reg.result import Result
@@ -91,10 +91,12 @@ class Study(QObject):
         self.open(batch, partial(self._work, work, done))
 
     def export(self, write: Callable[..., object]) -> None:
-        """Call `write(batch, on_progress=...)` in the background, and tell what it returns."""
+        """Call `write(folder, on_progress=...)` in the background, and tell what it returns."""
+        assert self.batch
+        folder = self.batch.folder  # as the command line may have run it anew since it was opened
         self._is_cancelled = False
         self._work(
-            lambda: str(write(self.batch, on_progress=self._count)),
+            lambda: str(write(folder, on_progress=self._count)),
             lambda message: self.tell(message or "Cancelled; nothing was exported."),
         )
 
@@ -211,12 +213,8 @@ class Study(QObject):
             self._sum_up()
 
     def _sum_up(self) -> None:
-        def write(batch: Batch) -> None:
-            write_summary(batch, rows := batch.rows())
-            write_contact_sheet(batch, rows)
-
         if self.batch:
-            self._writing.submit(partial(write, self.batch), key=self.batch.folder)
+            self._writing.submit(partial(sum_up, self.batch.folder), key=self.batch.folder)
 
 
 class _Cancelled(Exception):
