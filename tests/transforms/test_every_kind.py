@@ -91,6 +91,16 @@ def test_mapping_a_grid_is_mapping_its_points(transform):
     assert_allclose(found.movedim(0, -1), transform(grid.points()), atol=1e-9)
 
 
+def test_a_fine_grid_comes_back_within_a_hundredth_of_a_pixel(transform):
+    grid = oblique_grid(transform.ndim, seed=2, shape=(6, 5, 4))
+    grid = grid.resized((150, 141) if grid.ndim == 2 else (30, 27, 24))
+    points = grid.points().reshape(-1, grid.ndim)[::23]
+
+    found = transform.inverse().map_grid(grid, torch.empty(0)).flatten(1).T[::23]
+
+    assert_allclose(found, transform.inverse()(points), atol=0.01 * grid.spacing.min())
+
+
 def test_the_inverse_swaps_the_units(transform):
     inverse = transform.with_units("um", "px").inverse()
 

@@ -10,10 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from napari_reg.deferred import Tensor, torch
+from napari_reg.deferred import F, Tensor, torch
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Unit, matrices, sampling
 from napari_reg.geometry.matrices import Points
+
+_FEW_PIXELS = 2**14
+_NEAR = 0.005  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,6 +182,33 @@ class Inverse(Transform):
 
     def inverse(self) -> Transform:
         return self.forward.with_units(self.moving_unit, self.fixed_unit)
+
+    def map_grid(self, grid: Grid, like: Tensor) -> Tensor:
+        """Solve at every second pixel, and correct what is interpolated in between.
+
+        Most pixels then need one or two cheap steps to come within `_NEAR`, and few the solver.
+        """
+        if grid.size < _FEW_PIXELS or min(grid.shape) < 4:
+            return super().map_grid(grid, like)
+        cells = np.array(grid.shape) // 2
+        lattice = grid.sublattice((cells + 1).tolist(), 0, np.subtract(grid.shape, 1) / cells)
+        knots = self.map_grid(lattice, like).contiguous()
+        mode = "bilinear" if grid.ndim == 2 else "trilinear"
+        found = F.interpolate(knots[None], grid.shape, mode=mode, align_corners=True)[0].flatten(1)
+        slopes = [knots.diff(dim=axis).flatten(1).nanmean(1) for axis in range(1, grid.ndim + 1)]
+        jacobian = torch.stack(slopes, 1) @ like.new_tensor(lattice.inverse_affine[:-1, :-1])
+        goal = sampling.lattice(grid.affine, grid.shape, like).flatten(1)
+        guess, rows = found, torch.arange(grid.size, device=like.device)
+        for _ in range(8):
+            miss = goal - self.forward._map_planes(guess)
+            found[:, rows] = guess = guess.addmm(jacobian, miss)
+            left = (miss.square_().sum(0) < (_NEAR * grid.spacing.min()) ** 2).logical_not_()
+            left = left.nonzero()[:, 0]
+            rows, goal, guess = (own.index_select(-1, left) for own in (rows, goal, guess))
+            if not len(rows):
+                break
+        found[:, rows] = self._map_planes(goal)
+        return found.view(grid.ndim, *grid.shape)
 
     def _jacobian(self, points: Tensor) -> Tensor:
         return torch.linalg.inv_ex(self.forward._jacobian(self._map(points))).inverse
