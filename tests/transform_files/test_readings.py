@@ -126,12 +126,14 @@ def test_pictures_whose_pixel_size_itk_reads_otherwise(tmp_path, options):
         shift, size=theirs.GetSize(), outputSpacing=theirs.GetSpacing()
     )
     sitk.WriteImage(field, tmp_path / "t.mha")
+    sitk.WriteTransform(sitk.DisplacementFieldTransform(field), tmp_path / "t.h5")
     expected = nr.Affine.translation(image.grid.spacing * (3, -2))
     with pytest.raises(AmbiguousTransform, match="pixels or in lengths"):
         nr.read_transform(tmp_path / "t.tfm", image, image)
     # A field's own extent settles it, and so does the note in a file of ours.
     ours = [nr.write_transform(expected, tmp_path / n, image, image) for n in ("o.tfm", "o.h5")]
-    files = [(tmp_path / "t.tfm", "itk+header"), (tmp_path / "t.mha", None)]
+    files = [(tmp_path / "t.tfm", "itk+header")]
+    ours += [tmp_path / "t.mha", tmp_path / "t.h5"]
     for path, format in files + [(path, None) for path in ours]:
         found = nr.read_transform(path, image, image, format)
         assert pixels_apart(found, expected, image, image) < 0.01
@@ -146,12 +148,64 @@ def test_pictures_whose_pixel_size_itk_reads_otherwise(tmp_path, options):
         "1,5\t0\t2\n0\t1\t−3\n",
         "array([[ 1.5,  0. ,  2. ],\n       [ 0. ,  1. , -3. ],\n       [ 0. ,  0. ,  1. ]])",
         "# a note\n1.5E0 0 2 % and another\n0 1 -3\n",
+        ",0,1,2\n0,1.5,0.0,2.0\n1,0.0,1.0,-3.0\n2,0.0,0.0,1.0\n",
+        "0,1,2\n1.5,0.0,2.0\n0.0,1.0,-3.0\n0.0,0.0,1.0\n",
+        "[[1.5, 0, 2], [0, 1, -3], [0, 0, 1]]",
+        "[1.5 0 2; 0 1 -3; 0 0 1]",
     ],
 )
 def test_matrices_as_people_save_them(tmp_path, text):
     (tmp_path / "t.txt").write_text(text, encoding="utf-8", newline="")
     transform = nr.read_transform(tmp_path / "t.txt", format="matrix")
     assert transform.matrix.tolist() == [[1.5, 0, 2], [0, 1, -3], [0, 0, 1]]
+
+
+def test_a_flow_saved_as_tiff_is_a_bare_array(tmp_path):
+    pair = PAIRS["pixels"](tmp_path)
+    flow = np.stack([np.full(pair[0].grid.shape, shift, "f4") for shift in (3, -2)])
+    tifffile.imwrite(tmp_path / "flow.tif", flow, imagej=True)
+    transform = nr.read_transform(tmp_path / "flow.tif", *pair, "voxels")
+    np.testing.assert_allclose(transform([10, 10]), [8, 13])
+
+
+def test_slicers_thin_plate_spline_gives_itks_point(tmp_path):
+    (tmp_path / "t.tfm").write_text(
+        "#Transform 0\nTransform: ThinPlateSplineKernelTransform_double_3_3\n"
+        "Parameters: 0 0 0 10 0 0 0 10 0 0 0 10 10 10 10 4 5 3\n"
+        "FixedParameters: 0 0 1 11 0 0 0 10 0 0 1 10 10 10 12 5 4 3\n"
+    )
+    landed = nr.read_transform(tmp_path / "t.tfm")([-2, -7, 5])
+    np.testing.assert_allclose(landed, [-2.38388, -6.65683, 5.26994], atol=1e-5)  # ITK's answer
+
+
+def test_without_images_no_other_unit_passes_for_mm(tmp_path):
+    sitk.WriteTransform(sitk.TranslationTransform(3, (1, 2, 3)), tmp_path / "t.tfm")
+    stack = nr.Image(np.ones((5, 6, 7)), spacing=0.5)
+    with pytest.raises(nr.InputError, match="leads to mm"):
+        nr.resample(stack, nr.read_transform(tmp_path / "t.tfm"), onto=stack.grid)
+    shift = nr.Affine.translation([1, 2, 3]).with_units("um", "um")
+    with pytest.raises(nr.InputError, match="depends on the two images"):
+        nr.write_transform(shift, tmp_path / "t.mat", format="greedy")
+    with pytest.raises(nr.InputError, match="no transform"):
+        nr.write_transform(shift.matrix, tmp_path / "t.txt")
+
+
+@pytest.mark.parametrize("name", ["t.h5", "t.TFM"])
+def test_our_itk_files_know_their_images_units(tmp_path, name):
+    pair = PAIRS["calibrated"](tmp_path)
+    transform = planted("affine", *pair)
+    path = io.write_itk_transform(transform, pair[0].grid, pair[1].grid, tmp_path / name)
+    for images in (pair, ()):
+        assert pixels_apart(nr.read_transform(path, *images), transform, *pair) < 1e-6
+    with pytest.raises(nr.InputError, match="made for images in um and um, but these are in px"):
+        nr.read_transform(path, *PAIRS["pixels"](tmp_path))
+
+
+def test_a_field_in_voxels_is_not_chained_with_a_transform_in_mm(pair, tmp_path):
+    first = nr.write_transform(planted("field", *pair), tmp_path / "disp_1_2.npy", *pair)
+    then = nr.write_transform(nr.Affine.identity(3), tmp_path / "t.tfm")
+    with pytest.raises(nr.InputError, match="image between them is unknown"):
+        nr.read_transform([first, then], *pair)
 
 
 def test_elastix_in_toml_with_an_itk_file_before_it(tmp_path):
@@ -235,6 +289,10 @@ def test_a_zeroed_stretch_of_hdf5_does_not_hang(pair, tmp_path):
         ("1,(0.2),2\n0,1,3\n", r"Line 1 .* '\(0.2\)'"),
         ("1 0 2\n0 1 nan\n0 0 1\n", "Line 2 .* 'nan'"),
         ("1.5,0,2\n0,1,1,019.25\n0,0,1\n", "Line 2 .* 4 numbers"),
+        ("1 0 0\n0 1 0\n5 6 1\n", "transpose it"),
+        ("1 0 5\n0 1 6\n0.001 0 1\n", "perspective"),
+        ("1 0 5\n0 1 6", "add the last row"),
+        ("MATLAB 5.0 MAT-file", "writematrix"),
     ],
 )
 def test_a_bad_cell_of_a_matrix_is_named(tmp_path, text, message):

@@ -101,6 +101,6 @@ def test_what_cannot_be_written_says_why(tmp_path):
     ):
         with pytest.raises(nr.InputError, match=message):
             nr.write_transform(bent, tmp_path / name, *pair, format)
-    with pytest.raises(nr.InputError, match="pass fixed and moving"):
+    with pytest.raises(nr.InputError, match="depends on the two images"):
         nr.write_transform(bent, tmp_path / "t.h5")
     assert sorted(tmp_path.iterdir()) == before

@@ -19,6 +19,8 @@ from napari_reg.transforms import Affine, DisplacementField, SplineField, Transf
 from napari_reg.transforms.approximation import approximated
 
 MAX_NODES = 2_000_000
+# Left in the files that we write, with the two images' units, which ITK has no place for.
+SIGNATURE = "Written by napari-reg, in mm or, for images with no pixel size, in pixels"
 _TOLERANCE = 0.005  # pixels
 
 
@@ -52,8 +54,22 @@ def write_itk_transform(
     affine = sitk.AffineTransform(matrix[:-1, :-1].ravel().tolist(), matrix[:-1, -1].tolist())
     whole = sitk.CompositeTransform([affine, *reversed(fields)]) if fields else affine
     with atomic(path) as draft, itk_writing():
-        sitk.WriteTransform(whole, str(draft))
+        plain = draft.with_suffix(draft.suffix.lower())  # ITK wants lower case
+        sitk.WriteTransform(whole, str(plain))
+        _sign(plain, f"images in {fixed.unit} and {moving.unit}")
+        plain.replace(draft)
     return Path(path)
+
+
+def _sign(path: Path, note: str) -> None:
+    if path.suffix in (".h5", ".hdf5"):
+        import h5py
+
+        with h5py.File(path, "r+", locking=False) as file:
+            file.attrs[SIGNATURE] = np.bytes_(note)
+    elif path.suffix != ".mat":
+        first, rest = path.read_text().split("\n", 1)
+        path.write_text(f"{first}\n#{SIGNATURE}; {note}\n{rest}")
 
 
 def in_one_dimension(fixed: Grid, moving: Grid) -> tuple[Grid, Grid]:

@@ -16,8 +16,9 @@ from napari_reg.geometry import Grid, Image
 from napari_reg.io import native
 from napari_reg.io.files import reading
 from napari_reg.io.transforms import arrays, bigwarp, elastix, fields, freesurfer, itk, matrix, mni
+from napari_reg.io.transforms.building import in_turn
 from napari_reg.io.transforms.frames import End
-from napari_reg.io.transforms.placing import Ends, in_turn
+from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import (
     INVERSE,
     AmbiguousTransform,
@@ -43,6 +44,7 @@ TRANSFORM_SUFFIXES = (
     *fields.SUFFIXES,
 )
 
+_FROM_PIXELS = {"fsl", "voxels", "torch"}
 _Reader = Callable[[Path, Ends], list[Reading]]
 _TEXT_MARKS: dict[str, _Reader] = {
     r"Transform\w*_(double|float)_\d": itk.read,
@@ -72,11 +74,18 @@ def read_transform(
     paths = [path] if isinstance(path, str | Path) else list(path)
     if not paths:
         raise InputError("No transform is given; name at least one file.")
-    steps = []
+    steps, countings = [], set()
     for number, file in enumerate(map(native.transform_file, paths), start=1):
         between = ends if number == len(paths) else Ends(ends.fixed, ends.fixed)
         with reading(file, "a transform"):
-            steps.append(choose(file, _reader(file)(file, between), words).make())
+            chosen = choose(file, _reader(file)(file, between), words)
+            steps.append(chosen.make())
+        countings.add(frozenset(words_of(chosen.format) & _FROM_PIXELS))
+    if len(countings) > 1:
+        raise InputError(
+            "Only some of these transforms count from an image's pixels, and the image between "
+            "them is unknown; convert each to .h5 with its own two images first."
+        )
     return in_turn(steps)
 
 
@@ -128,8 +137,10 @@ def _reader(path: Path) -> _Reader:
     if start.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             return _read_own if "header.npy" in archive.namelist() else arrays.read
-    if start.startswith(b"\x93NUMPY"):
+    if start.startswith(b"\x93NUMPY") or path.suffix.lower() in arrays.TIFF:
         return arrays.read
+    if start.startswith(b"MATLAB"):
+        raise InputError(f"'{path.name}' is MATLAB's own; save the matrix with writematrix.")
     text = start.decode("utf-8-sig", errors="replace")
     return next((read for mark, read in _TEXT_MARKS.items() if re.search(mark, text)), matrix.read)
 

@@ -15,16 +15,19 @@ import numpy as np
 from napari_reg.deferred import Tensor
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
-from napari_reg.io.files import check_size, reading
+from napari_reg.io.files import captured_log, check_size, reading
 from napari_reg.io.transforms import frames, matrix
+from napari_reg.io.transforms.building import as_vectors, finite, from_positions
 from napari_reg.io.transforms.frames import Frame
 from napari_reg.io.transforms.nifti import is_nifti, read_nifti
-from napari_reg.io.transforms.placing import Ends, as_vectors, finite, from_positions
+from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.transforms import Affine, DisplacementField, Transform
 from napari_reg.transforms.approximation import displacements
 
 LEARN2REG_NAME = re.compile(r"disp_\d+(_\d+)+\.", re.IGNORECASE)
+
+TIFF = (".tif", ".tiff")
 
 _MATRICES = ((2, 3), (3, 3), (3, 4), (4, 4))
 _DOUBT = "is a bare array, which states neither its unit, its axes nor its direction"
@@ -41,7 +44,7 @@ _FRAMES: dict[str, tuple[str, Frame]] = {
 def read(path: Path, ends: Ends) -> list[Reading]:
     stored = _load(path)
     if stored.shape in _MATRICES:
-        return matrix.read_array(stored, ends)
+        return matrix.read_array(path, stored, ends)
     if not (found := readings(path, stored, ends)):
         raise misfit(path, stored, ends.fixed.grid.shape)
     return found
@@ -107,6 +110,10 @@ def holds_field(path: Path) -> bool:
     return stored.dtype.kind == "f" and (is_field or stored.shape in _MATRICES)
 
 
+def no_field(path: Path) -> InputError:
+    return InputError(f"'{path.name}' is an image with no vectors; choose a transform's file.")
+
+
 def misfit(path: Path, stored: np.ndarray, shape: tuple[int, ...]) -> InputError:
     return InputError(
         f"'{path.name}' has the shape {stored.shape}, but a field for the fixed image has "
@@ -125,6 +132,14 @@ def _placed(
 def _load(path: Path) -> np.ndarray:
     if is_nifti(path):
         return read_nifti(path).values
+    if path.suffix.lower() in TIFF:
+        import tifffile
+
+        with captured_log("tifffile"), tifffile.TiffFile(path) as file:
+            check_size(path, file.series[0].shape, 4)
+            if file.series[0].dtype.kind != "f":
+                raise no_field(path)
+            return finite(file.asarray())
     if not zipfile.is_zipfile(path):
         return finite(np.array(np.load(path, "r", allow_pickle=False)))
     with zipfile.ZipFile(path) as archive:

@@ -13,7 +13,8 @@ import numpy as np
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid
 from napari_reg.io.transforms import fields, frames, itk
-from napari_reg.io.transforms.placing import Ends, finite
+from napari_reg.io.transforms.building import finite
+from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.io.transforms.text import companion, numbers, read_text
 from napari_reg.transforms import Affine, DisplacementField, ThinPlateSpline, Transform

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from napari_reg.io import spaces
 from napari_reg.io.images import read_image
 from napari_reg.io.images.nifti import opened
 from napari_reg.io.transforms import arrays, frames, itk
+from napari_reg.io.transforms.building import as_vectors, from_positions
 from napari_reg.io.transforms.nifti import Vectors, is_nifti, read_nifti
-from napari_reg.io.transforms.placing import Ends, as_vectors, from_positions
+from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.transforms import DisplacementField, SplineField, Transform
 
@@ -27,7 +29,13 @@ NIFTYREG = "NREG_TRANS"
 
 _RAS_VECTORS, _LPS_VECTORS, _FNIRT_FIELD, _FNIRT_SPLINES = 1006, 1007, 2006, (2007, 2008, 2009)
 _POSITIONS, _DISPLACEMENTS, _CUBIC_GRID, _LINEAR_GRID = 0, 1, 2, 6  # NiftyReg's kinds
-_ANTS_NAME = re.compile(r"(.*)1(Inverse)?Warp\.nii(\.gz)?")
+_ANTS_NAME = re.compile(r"(.*)1(?:Inverse)?Warp(\.nii(?:\.gz)?)")
+
+
+class AntsRun(NamedTuple):
+    warp: Path
+    affine: Path
+    inverse_warp: Path
 
 
 def read(path: Path, ends: Ends) -> list[Reading]:
@@ -43,7 +51,7 @@ def read(path: Path, ends: Ends) -> list[Reading]:
             "of it with 'fnirtfileutils --in FILE --ref FIXED --out FIELD --withaff'."
         )
     if not any(size in (2, 3) for size in shape) or len(shape) < 3:
-        raise _no_field(path)
+        raise arrays.no_field(path)
     if len(shape) == 5 and intent in (_RAS_VECTORS, _LPS_VECTORS):
         return _itk_readings(path, _itk_nifti(stored), ends)
     fnirt = _fnirt_readings(stored, ends) if shape[3:] == (3,) else []
@@ -63,8 +71,16 @@ def read_itk(path: Path) -> DisplacementField:
     image = read_image(path)
     grid, pixels = spaces.itk_grid(image.grid), spaces.itk_pixels(image.data[...], image.grid)
     if image.channels != grid.ndim or image.dtype.kind != "f":
-        raise _no_field(path)
+        raise arrays.no_field(path)
     return DisplacementField(grid, as_vectors(np.moveaxis(pixels, -1, 0)), is_bounded=True)
+
+
+def ants_run(warp: Path) -> AntsRun | None:
+    """Return the files that ANTs writes together, if `warp` is named as one of its two fields."""
+    if not (named := _ANTS_NAME.fullmatch(warp.name)):
+        return None
+    endings = f"1Warp{named[2]}", "0GenericAffine.mat", f"1InverseWarp{named[2]}"
+    return AntsRun(*(warp.with_name(named[1] + ending) for ending in endings))
 
 
 def holds_field(path: Path) -> bool:
@@ -85,10 +101,6 @@ def holds_field(path: Path) -> bool:
     return is_real and reader.GetNumberOfComponents() == reader.GetDimension()
 
 
-def _no_field(path: Path) -> InputError:
-    return InputError(f"'{path.name}' is an image with no vectors; choose a transform's file.")
-
-
 def _field(stored: Vectors, affine: np.ndarray) -> tuple[Grid, Tensor]:
     """Return the grid and the vectors of values shaped (x, y, z, [1,] 2 or 3)."""
     ndim = stored.values.shape[-1]
@@ -106,10 +118,9 @@ def _itk_nifti(stored: Vectors) -> DisplacementField:
 
 def _itk_readings(path: Path, field: DisplacementField, ends: Ends) -> list[Reading]:
     found = ends.physical(field, ["itk", "greedy"], "ITK field", lattice=field.grid)
-    named = _ANTS_NAME.fullmatch(path.name)
-    if named and (beside := path.with_name(f"{named[1]}0GenericAffine.mat")).is_file():
+    if (run := ants_run(path)) and (beside := run.affine).is_file():
         affine = itk.read_raw(beside)
-        whole: Transform = field @ affine.inverse() if named[2] else affine @ field
+        whole: Transform = affine @ field if path == run.warp else field @ affine.inverse()
         found += [
             replace(own, formats=tuple(f"{name}+affine" for name in own.formats), is_likely=False)
             for own in ends.physical(whole, ["itk"], f"ANTs field with {beside.name},")

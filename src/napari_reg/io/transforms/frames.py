@@ -38,6 +38,11 @@ class End:
             raise InputError("Fixed and moving must be images or grids; use read_image(path).")
         return cls(image)
 
+    @classmethod
+    def unseen(cls, ndim: int, unit: Unit) -> End:
+        """Stand in for an image of which only the unit is known; one in mm is medical."""
+        return cls(Grid((2,) * ndim, np.eye(ndim + 1), unit, "ras" if unit == "mm" else "raster"))
+
     @property
     def grid(self) -> Grid:
         if self.known is None:

@@ -17,15 +17,16 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
 from napari_reg.io.files import check_size
 from napari_reg.io.images.hdf5 import check_heaps
+from napari_reg.io.itk_transform import SIGNATURE
 from napari_reg.io.result_folder import ITK_TRANSFORM
-from napari_reg.io.transforms.placing import Ends, as_vectors, finite, in_turn
+from napari_reg.io.transforms.building import as_vectors, finite, in_turn
+from napari_reg.io.transforms.frames import End
+from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.io.transforms.text import numbers, read_text
-from napari_reg.transforms import Affine, DisplacementField, SplineField, Transform
+from napari_reg.transforms import Affine, DisplacementField, SplineField, ThinPlateSpline, Transform
 
 HDF5 = b"\x89HDF"
-# Left in the files that we write, whose unit is then beyond doubt.
-SIGNATURE = "Written by napari-reg, in mm or, for images with no pixel size, in pixels"
 
 _ANY_SIZE = ("Affine", "Translation", "Scale")
 _ONE_SIZE = (
@@ -43,7 +44,7 @@ class Record(NamedTuple):
 
 
 def read(path: Path, ends: Ends) -> list[Reading]:
-    records, is_ours = _records(path)
+    records, note = _records(path)
     if len(records) > 1 and not records[0].name.startswith("Composite"):
         doubt = f"holds {len(records)} separate transforms"
         return [
@@ -51,7 +52,14 @@ def read(path: Path, ends: Ends) -> list[Reading]:
             for number, record in enumerate(records, start=1)
             for own in ends.physical(_transform(path, record), ["itk"], f"Number {number},")
         ]
-    ours, *others = ends.physical(_composed(path, records), ["itk"], "ITK")
+    raw = _composed(path, records)
+    is_ours = bool(note) or path.name == ITK_TRANSFORM
+    if stated := re.search(r"images in (px|um|mm) and (px|um|mm)", note):
+        ends = _as_stated(path, ends, raw.ndim, stated.groups())
+    # A field that comes first lies on the fixed image, unless we padded it.
+    is_on_fixed = records[-1].name.startswith("DisplacementField") and not is_ours
+    on_fixed = _lattice_of(records[-1], raw.ndim) if is_on_fixed else None
+    ours, *others = ends.physical(raw, ["itk"], "ITK", lattice=on_fixed)
     return [ours, *(replace(own, is_likely=own.is_likely and not is_ours) for own in others)]
 
 
@@ -79,7 +87,7 @@ def linear(kind: str, ndim: int, parameters: np.ndarray, fixed: np.ndarray) -> A
 def lattice(
     size: np.ndarray, origin: np.ndarray, spacing: np.ndarray, direction: np.ndarray
 ) -> Grid:
-    return Grid(tuple(size.astype(int)), matrices.homogeneous(direction * spacing, origin))
+    return Grid(tuple(map(int, size)), matrices.homogeneous(direction * spacing, origin))
 
 
 def b_spline(grid: Grid, parameters: np.ndarray, order: int) -> DisplacementField:
@@ -87,6 +95,24 @@ def b_spline(grid: Grid, parameters: np.ndarray, order: int) -> DisplacementFiel
     if order == 1:
         return DisplacementField(grid, vectors, is_bounded=True)
     return SplineField(grid, vectors, True, ("quadratic", "cubic")[(2, 3).index(order)])
+
+
+def _as_stated(path: Path, ends: Ends, ndim: int, units: tuple[Any, ...]) -> Ends:
+    """Hold the images to the units that a file of ours names, or let those stand in for them."""
+    given = ends.fixed.unit, ends.moving.unit
+    if any(own and (own == "px") != (unit == "px") for own, unit in zip(given, units)):
+        raise InputError(
+            f"'{path.name}' was made for images in {' and '.join(units)}, but these are in "
+            f"{' and '.join(filter(None, given))}; give those that were registered."
+        )
+    if any(given) or "mm" in units:
+        return ends
+    return Ends(*(End.unseen(ndim, unit) for unit in units))
+
+
+def _lattice_of(record: Record, ndim: int) -> Grid:
+    stated = record.fixed.reshape(3 + ndim, ndim)
+    return lattice(stated[0], stated[1], stated[2], stated[3:])
 
 
 def _composed(path: Path, records: list[Record]) -> Transform:
@@ -103,13 +129,14 @@ def _transform(path: Path, record: Record) -> Transform:
     elif kind in _ANY_SIZE + _ONE_SIZE:
         made = linear(kind, ndim, record.parameters, record.fixed)
     elif kind.endswith(("DisplacementField", "BSpline", "BSplineDeformable")):
-        stated = record.fixed.reshape(3 + ndim, ndim)
-        grid = lattice(stated[0], stated[1], stated[2], stated[3:])
+        grid = _lattice_of(record, ndim)
         if kind.endswith("Field"):
             vectors = as_vectors(record.parameters.reshape(*grid.shape[::-1], ndim).T)
             made = DisplacementField(grid, vectors, is_bounded=True)
         else:
             made = b_spline(grid, record.parameters, int(order or 3))
+    elif (kind, ndim) == ("ThinPlateSplineKernel", 3):
+        made = ThinPlateSpline(record.parameters.reshape(-1, 3), record.fixed.reshape(-1, 3))
     else:
         raise InputError(
             f"'{path.name}' holds ITK's {kind}Transform, which cannot be read; "
@@ -118,8 +145,8 @@ def _transform(path: Path, record: Record) -> Transform:
     return made.inverse() if is_inverse else made
 
 
-def _records(path: Path) -> tuple[list[Record], bool]:
-    """Return a file's transforms in their order, and whether we wrote it."""
+def _records(path: Path) -> tuple[list[Record], str]:
+    """Return a file's transforms in their order, and our note if we wrote it."""
     with path.open("rb") as file:
         start = file.read(20)
     if start.startswith(HDF5):
@@ -128,7 +155,7 @@ def _records(path: Path) -> tuple[list[Record], bool]:
         from scipy.io import loadmat
 
         (name, parameters), (_, fixed) = loadmat(path, appendmat=False).items()
-        return [Record(name, finite(parameters).ravel(), finite(fixed).ravel())], False
+        return [Record(name, finite(parameters).ravel(), finite(fixed).ravel())], ""
     text, records = read_text(path), []
     for block in re.split(r"(?m)^\s*Transform\s*:", text)[1:]:
         name = block.split()[0]
@@ -138,10 +165,10 @@ def _records(path: Path) -> tuple[list[Record], bool]:
         records.append(Record(name, *values))
     if text.count("#Transform") > len(records):
         raise EOFError(path)
-    return records, SIGNATURE in text
+    return records, text.partition(SIGNATURE)[2][:40]
 
 
-def _hdf5_records(path: Path) -> tuple[list[Record], bool]:
+def _hdf5_records(path: Path) -> tuple[list[Record], str]:
     import h5py
 
     def values(group: h5py.Group, name: str) -> np.ndarray:
@@ -167,7 +194,7 @@ def _hdf5_records(path: Path) -> tuple[list[Record], bool]:
             )
             for group in groups
         ]
-        return records, SIGNATURE in file.attrs or path.name == ITK_TRANSFORM
+        return records, str(file.attrs.get(SIGNATURE, ""))
 
 
 def _hdf5_name(path: Path, stored: Any) -> str:

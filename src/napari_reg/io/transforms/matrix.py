@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,8 @@ from napari_reg.transforms import Affine, Transform
 
 _DOUBT = "is a bare matrix, which states neither its axes nor its direction"
 _MAX_BYTES = 100_000
+_SHORT = ((2, 3), (3, 4))
+_PANDAS_HEADER = re.compile(r"(,)?0,1,2(,3)?\n(?=.*\.)")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
@@ -32,8 +34,8 @@ def read(path: Path, ends: Ends) -> list[Reading]:
     return _with_others(found, raw, ends)
 
 
-def read_array(matrix: np.ndarray, ends: Ends) -> list[Reading]:
-    raw = _affine(matrix)
+def read_array(path: Path, matrix: np.ndarray, ends: Ends) -> list[Reading]:
+    raw = _affine(path, matrix)
     return _with_others(ends.physical(raw, ["ras"], "RAS", is_ras=True), raw, ends)
 
 
@@ -42,8 +44,7 @@ def parse(path: Path) -> tuple[Affine, str]:
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError("too long for a matrix")
     text, rows = read_text(path), list[np.ndarray]()
-    for number, line in enumerate(text.splitlines(), start=1):
-        cells = _cells(line)
+    for number, cells in _rows(text):
         wrong = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
         if wrong and (rows or 0 < 2 * len(wrong) < len(cells) <= 4):
             raise InputError(
@@ -57,13 +58,21 @@ def parse(path: Path) -> tuple[Affine, str]:
         if cells and not wrong:  # else it is a title
             rows.append(numbers(cells))
     matrix = np.array(rows)
-    if len(matrix) < matrix.shape[1] and not text.rstrip(" ").endswith(("\n", "]")):
-        raise EOFError(path)  # perhaps within a number
-    return _affine(matrix), text
+    if matrix.shape in _SHORT and not text.rstrip(" ").endswith(("\n", "]")):
+        raise InputError(f"'{path}' may be cut short; if it is whole, add the last row 0 ... 0 1.")
+    return _affine(path, matrix), text
 
 
 def write(matrix: np.ndarray, path: Path) -> None:
     np.savetxt(path, matrix + 0.0, fmt="%.17g", delimiter="," if path.suffix == ".csv" else " ")
+
+
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number of each row's line, and its cells, without pandas' numbering."""
+    numbered = _PANDAS_HEADER.match(text)
+    for number, line in enumerate(text.splitlines()[bool(numbered) :], start=1 + bool(numbered)):
+        for row in re.split(r"\]\s*,\s*\[|;", line) if "[" in line else [line]:  # JSON or MATLAB
+            yield number, _cells(row)[bool(numbered and numbered[1]) :]
 
 
 def _cells(line: str) -> list[str]:
@@ -73,9 +82,14 @@ def _cells(line: str) -> list[str]:
     return re.sub(r"[,;|]", " ", line.replace(",", ".") if has_decimal_commas else line).split()
 
 
-def _affine(matrix: np.ndarray) -> Affine:
-    if matrix.shape in ((2, 3), (3, 4)):
-        matrix = np.vstack([matrix, np.eye(len(matrix) + 1)[-1]])
+def _affine(path: Path, matrix: np.ndarray) -> Affine:
+    last = np.eye(matrix.shape[1])[-1]
+    if matrix.shape in _SHORT:
+        matrix = np.vstack([matrix, last])
+    if matrix.shape in ((3, 3), (4, 4)) and not np.allclose(matrix[-1], last):
+        is_transposed = np.allclose(matrix[:, -1], last)
+        fix = "transpose it" if is_transposed else "save a perspective map as a field"
+        raise InputError(f"The last row of '{path.name}' is not an affine's 0 ... 0 1; {fix}.")
     try:
         return Affine(matrix)
     except ValueError as error:  # reported as a fault of the file

@@ -12,7 +12,8 @@ import numpy as np
 from napari_reg.geometry import Grid
 from napari_reg.io.files import check_size, reading
 from napari_reg.io.transforms import frames
-from napari_reg.io.transforms.placing import Ends, as_vectors, in_turn
+from napari_reg.io.transforms.building import as_vectors, in_turn
+from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.io.transforms.text import companion, numbers, read_text
 from napari_reg.transforms import Affine, SplineField, ThinPlateSpline, Transform

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_reg.io.files import check_size
 from napari_reg.io.images.nifti import opened
-from napari_reg.io.transforms.placing import finite
+from napari_reg.io.transforms.building import finite
 
 
 class Vectors(NamedTuple):

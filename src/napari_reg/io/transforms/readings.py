@@ -11,7 +11,8 @@ from napari_reg.errors import InputError
 from napari_reg.transforms import Transform
 
 INVERSE = "inverse"
-_SYNONYMS = {"ants": "itk", "flirt": "fsl", "fnirt": "fsl", "lta": "freesurfer", "xfm": "mni"}
+_SYNONYMS = {"flirt": "fsl", "fnirt": "fsl", "lta": "freesurfer", "xfm": "mni"}
+_SYNONYMS |= dict.fromkeys(("ants", "simpleitk", "slicer"), "itk")
 
 
 class AmbiguousTransform(InputError):

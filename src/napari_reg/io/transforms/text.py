@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from napari_reg.errors import InputError
-from napari_reg.io.transforms.placing import finite
+from napari_reg.io.transforms.building import finite
 
 MAX_TEXT_BYTES = 200_000_000
 

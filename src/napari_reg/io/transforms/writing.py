@@ -14,7 +14,7 @@ from napari_reg.io import native, spaces
 from napari_reg.io.files import MAX_BYTES, atomic
 from napari_reg.io.images import write_image
 from napari_reg.io.itk_transform import in_one_dimension, write_itk_transform
-from napari_reg.io.transforms import arrays, bigwarp, fields, frames, itk, matrix
+from napari_reg.io.transforms import arrays, bigwarp, fields, frames, matrix
 from napari_reg.io.transforms.frames import End, Frame
 from napari_reg.io.transforms.nifti import is_nifti, write_nifti
 from napari_reg.io.transforms.placing import Ends
@@ -36,9 +36,11 @@ def write_transform(
 ) -> Path:
     """Write a map from fixed world to moving world, in `format` or else as the suffix implies.
 
-    Other tools' formats need the two images. With `inverse` the file is that of the opposite
-    registration, in which `moving` stays as it is.
+    Other tools' formats need the two images, except for an affine between medical volumes. With
+    `inverse` the file is that of the opposite registration, in which `moving` stays as it is.
     """
+    if not isinstance(transform, Transform):
+        raise InputError("That is no transform; pass result.transform, or Affine(matrix).")
     path, ends, words = Path(path), Ends(End.of(fixed), End.of(moving)), words_of(format)
     name = "+".join(sorted(words - {INVERSE})) or _format_named(path)
     if name not in WRITTEN:
@@ -50,6 +52,12 @@ def write_transform(
         if end.file and path.exists() and end.file.exists() and path.samefile(end.file):
             raise InputError(f"'{path}' is one of the two images; choose another name.")
         native.check_suits("The transform", transform, unit, end.known)
+    is_medical = transform.ndim == 3 and {transform.fixed_unit, transform.moving_unit} <= {
+        "mm",
+        None,
+    }
+    if name not in ("napari-reg", "matrix") and not is_medical:
+        _grids(ends)
     if inverse or INVERSE in words:
         transform, ends = transform.inverse(), ends.swapped()
     kind.write(transform, ends, path)
@@ -63,14 +71,19 @@ def _format_named(path: Path) -> str:
         return "matrix" if path.suffix.lower() == ".txt" else "bigwarp"
     if path.name.lower().endswith(WRITTEN["itk"].suffixes):
         return "itk"
-    if path.suffix.lower() in (".lta", ".xfm"):
-        raise InputError(f"'{path.name}' is in a format that is only read; write .h5 or .txt.")
+    if path.suffix.lower() not in (".npz", ""):
+        raise InputError(
+            f"Transforms are not written as '{path.suffix}'; use .h5, .nii.gz, .txt or .npz."
+        )
     return "napari-reg"
 
 
 def _grids(ends: Ends) -> tuple[Grid, Grid]:
     if not (ends.fixed.known and ends.moving.known):
-        raise InputError("This format depends on the two images; pass fixed and moving.")
+        raise InputError(
+            "This format depends on the two images; "
+            "give --fixed and --moving (in Python, fixed= and moving=)."
+        )
     return ends.fixed.known, ends.moving.known
 
 
@@ -84,27 +97,18 @@ def _linear(transform: Transform, path: Path) -> np.ndarray:
 
 
 def _write_itk(transform: Transform, ends: Ends, path: Path) -> None:
+    suffix, is_field = path.suffix.lower(), path.name.lower().endswith(fields.SUFFIXES)
+    if isinstance(transform, Affine) and not (is_field or ends.fixed.known or ends.moving.known):
+        ends = Ends(*[End.unseen(3, "mm")] * 2)
     fixed, moving = in_one_dimension(*_grids(ends))
-    suffix = path.suffix.lower()
-    if path.name.lower().endswith(fields.SUFFIXES):
+    if is_field:
         grid = fixed.coarsened(fixed.spacing_for(fields.MAX_NODES))
         vectors = _vectors(transform, grid, moving, frames.lps)
         write_image(Image(vectors, grid, is_rgb=False), path)
         return
     if suffix not in (".h5", ".hdf5"):
         _linear(transform, path)
-    with atomic(path) as draft:
-        plain = draft.with_suffix(suffix)  # ITK wants lower case
-        write_itk_transform(transform, fixed, moving, plain, max_nodes=fields.MAX_NODES)
-        if suffix in (".h5", ".hdf5"):
-            import h5py
-
-            with h5py.File(plain, "r+", locking=False) as file:
-                file.attrs[itk.SIGNATURE] = 1
-        elif suffix != ".mat":
-            first, rest = plain.read_text().split("\n", 1)
-            plain.write_text(f"{first}\n#{itk.SIGNATURE}\n{rest}")
-        plain.replace(draft)
+    write_itk_transform(transform, fixed, moving, path, max_nodes=fields.MAX_NODES)
 
 
 def _vectors(transform: Transform, grid: Grid, moving: Grid, frame: Frame) -> np.ndarray:
