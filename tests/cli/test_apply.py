@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -27,7 +28,8 @@ def result(tmp_path, monkeypatch):
     fixed, moving = nr.read_image("f.tif"), nr.read_image("m.tif")
     shift = nr.Affine.translation([3, 2]).with_units("um", "um")
     grids = {"fixed_grid": fixed.grid, "moving_grid": moving.grid}
-    nr.Result(transform=shift, status="ok", reason="Planted.", **grids).save("result")
+    names = {"fixed": "f.tif", "moving": "m.tif"}
+    nr.Result(transform=shift, status="ok", reason="Planted.", names=names, **grids).save("result")
     return fixed, moving
 
 
@@ -59,18 +61,69 @@ def test_nothing_is_overwritten_or_misplaced(result):
     Path("there").mkdir()
     Path("there/m.tif").write_text("mine")
     nr.write_image(nr.Image(np.ones((30, 35), np.uint8)), "half.png")
+    nr.write_image(nr.Image(np.ones((60, 70), np.uint8)), "mask.png")
+    nr.write_image(nr.Image(np.ones((30, 35), np.uint8), spacing=0.5), "crop.tif")
+    nr.write_transform(nr.read_transform("result"), "t.h5", *result)
     before = Path("m.tif").read_bytes()
     for line, message in (
         ("apply result m.tif -o m.tif", "overwrite the input"),
         ("apply result m.tif -o there", "exists already"),
         ("apply result half.png -o out.tif", "neither the size nor the geometry"),
         ("apply result gone.tif -o out.tif", "no file 'gone.tif'"),
-        ("apply result/transform_itk.h5 m.tif -o out.tif", "give it as --fixed"),
+        ("apply result f.tif -o out.tif", "lies on the fixed image; add --inverse"),
+        ("apply result m.tif --inverse -o out.tif", "leave out --inverse"),
+        ("apply result crop.tif -o out.tif", "neither the size nor the geometry"),
+        ("apply result m.tif f.tif -o out.tif", "give a folder"),
+        ("apply result m.tif -o f.tif", "name of a registered image"),
+        ("apply t.h5 m.tif -o out.tif", "give it as --fixed"),
+        ("apply t.h5 half.png --fixed f.tif -o out.tif", "give it as --moving"),
+        ("apply t.h5 mask.png --fixed half.png -o out.tif", "give it as --moving"),
+        ("convert t.h5 -o out.txt", "give --fixed and --moving"),
+        ("convert result -o out.tif", "not written as '.tif'"),
+        ("convert result --inverse -o result/transform_itk.h5", "overwrite the input"),
         ("convert result -o result/transform.npz", "overwrite the input"),
     ):
         assert message in run(line, 2)
     assert (Path("m.tif").read_bytes(), Path("there/m.tif").read_text()) == (before, "mine")
     assert not Path("out.tif").exists()
+
+
+def test_a_scaled_copy_shares_its_pictures_outer_corner(result):
+    across = np.tile(np.arange(70, dtype="f4"), (60, 1))
+    nr.write_image(nr.Image(across.reshape(12, 5, 14, 5).mean(axis=(1, 3)), spacing=2.5), "s.tif")
+    run("apply result/transform_itk.h5 s.tif --intensities -o out.tif")
+    np.testing.assert_allclose(nr.read_image("out.tif").data[0, :50], np.arange(6, 56), atol=1e-3)
+
+
+def test_a_result_keeps_the_pixel_size_that_it_was_registered_with(result):
+    nr.write_image(nr.Image(result[1].data, spacing=0.8), "m.tif")
+    run("apply result m.tif --moving m.tif -o out.tif")
+    np.testing.assert_array_equal(nr.read_image("out.tif").data, result[0].data)
+
+
+def test_qupaths_points_become_a_table_but_its_outlines_no_image(result):
+    point = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [20.5, 10.5]}}
+    Path("a.geojson").write_text(json.dumps(point))
+    run("apply result a.geojson -o b.csv")
+    assert "7.0,3.0,um" in Path("b.csv").read_text()
+    run("apply result a.geojson -o b.geojson")
+    assert json.loads(Path("b.geojson").read_text())["type"] == "FeatureCollection"
+    assert "use .geojson" in run("apply result a.geojson -o b.tif", 2)
+    Path("a.geojson.gz").write_bytes(gzip.compress(Path("a.geojson").read_bytes()))
+    assert "unpack it" in run("apply result a.geojson.gz -o c.geojson", 2)
+
+
+def test_medical_points_and_affines_need_no_images(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    theirs = sitk.Euler3DTransform((5, 6, 7), 0.1, 0.2, 0.3, (1, 2, 3))
+    sitk.WriteTransform(theirs, "t.tfm")
+    nr.write_points([[-10, -20, 30]], "p.fcsv")
+    run("apply t.tfm p.fcsv --inverse -o q.mrk.json")
+    expected = theirs.TransformPoint((10, 20, 30))
+    np.testing.assert_allclose(nr.read_points("q.mrk.json")[0] * (-1, -1, 1), expected)
+    run("convert t.tfm --to greedy -o ras.mat")
+    run("convert ras.mat --format greedy --to slicer -o t.h5")
+    np.testing.assert_allclose(sitk.ReadTransform("t.h5").TransformPoint((10, 20, 30)), expected)
 
 
 def test_another_tools_transform_is_applied_and_converted(tmp_path, monkeypatch):
@@ -84,6 +137,9 @@ def test_another_tools_transform_is_applied_and_converted(tmp_path, monkeypatch)
     assert "--format" in run("apply flirt.mat m.nii --fixed f.nii -o out.nii", 2)
     run("convert flirt.mat --format fsl --fixed f.nii --moving m.nii --inverse -o back.tfm")
     assert pixels_apart(nr.read_transform("back.tfm").inverse(), affine, *pair) < 1e-6
+
+    nr.write_image(nr.Image(pair[1].data, affine=np.eye(4)), "bare.nii")
+    assert "geometry" in run("apply affine.mat bare.nii --fixed f.nii --moving m.nii -o o.nii", 2)
 
     run("apply warp.nii.gz m.nii --then affine.mat --fixed f.nii -o out.nii")
     warp = sitk.DisplacementFieldTransform(sitk.ReadImage("warp.nii.gz", sitk.sitkVectorFloat64))

@@ -67,11 +67,12 @@ def apply(
 ) -> None:
     """Carry INPUTS from the moving image onto the fixed one, or back with --inverse."""
     with explained("only the files named above were written"):
-        from napari_reg.cli.applying import Crossing, Given, carry_all
+        from napari_reg.cli.applying import Crossing, carry_all
+        from napari_reg.cli.given import Given
 
         given = Given([transform, *(then or [])], fixed, moving, format)
         crossing = Crossing.of(given, inputs, inverse, labels, points_format, time)
-        for line in carry_all(crossing, inputs, out, given.files):
+        for line in carry_all(crossing, given, inputs, out):
             say(line)
 
 
@@ -96,10 +97,10 @@ def convert(
     """Write TRANSFORM in another tool's format."""
     with explained():
         from napari_reg import io
-        from napari_reg.cli.applying import Given, check_spares
+        from napari_reg.cli.given import Given
 
         given = Given([transform, *(then or [])], fixed, moving, format)
-        check_spares(out, given.files)
-        pair = given.needed("fixed"), given.needed("moving")
+        given.check_spared(out)
+        pair = given.place("fixed"), given.place("moving")
         io.write_transform(given.read(*pair), out, *pair, to, inverse=inverse)
         say(f"Wrote {out}")

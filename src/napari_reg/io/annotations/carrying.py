@@ -29,6 +29,8 @@ def carry_annotations(
     So a result's transform carries from fixed to moving, and its `inverse()` back. Long edges gain
     vertices so that they bend. Objects that land outside `target` are kept, and counted.
     """
+    if not isinstance(annotations, Annotations):
+        raise InputError("Those are no annotations; pass read_annotations(path).")
     start, goal = (own.grid if isinstance(own, Image) else own for own in (source, target))
     if {start.ndim, goal.ndim, transform.ndim} != {2}:
         raise InputError("GeoJSON outlines are 2D, but these images are not; carry labels instead.")

@@ -27,14 +27,15 @@ from napari_reg.io.annotations.objects import (
 from napari_reg.io.files import atomic, reading
 
 MAX_ANNOTATION_BYTES = 500_000_000
+_PACKED = (".geojson.gz", ".geojson.zip")
 _STALE = ("isEllipse", "bbox")  # QuPath would draw an ellipse afresh within its bounds
 
 
 def is_annotation_file(path: Path) -> bool:
     if path.suffix.lower() != ".json" or not path.is_file():
-        return path.suffix.lower() == ".geojson"
+        return path.name.lower().endswith((".geojson", *_PACKED))
     with reading(path, "a JSON"), path.open("rb") as file:
-        return bool(re.search(rb'"type"\s*:\s*"Feature', file.read(4096)))
+        return bool(re.search(rb'"type"\s*:\s*"(Feature|(Multi)?Polygon)', file.read(4096)))
 
 
 def read_annotations(path: str | Path) -> Annotations:
@@ -42,6 +43,8 @@ def read_annotations(path: str | Path) -> Annotations:
     path = Path(path)
     packer = _Packer(path)
     with reading(path, "a GeoJSON"), without_collection():
+        if path.name.lower().endswith(_PACKED):
+            raise InputError(f"'{path}' is compressed; unpack it, or export with no compression.")
         if path.stat().st_size > MAX_ANNOTATION_BYTES:
             raise InputError(
                 f"'{path}' is over the limit of {MAX_ANNOTATION_BYTES // 10**6} MB for "
@@ -56,6 +59,8 @@ def read_annotations(path: str | Path) -> Annotations:
         collection = None
         if isinstance(whole, dict) and "features" in whole:
             collection, whole = whole, whole.pop("features")
+        elif isinstance(whole, dict) and whole["type"] == "Feature":
+            collection = {"type": "FeatureCollection"}  # as a list of features is no GeoJSON
         features = whole if isinstance(whole, list) else [whole]
         owners = np.full(len(packer.ends), -1)
         for number, feature in enumerate(features):
@@ -110,6 +115,8 @@ def write_annotations(annotations: Annotations, path: str | Path) -> Path:
     from pydantic_core import to_json
 
     path, source = Path(path), annotations.path
+    if path.suffix.lower() not in (".geojson", ".json"):
+        raise InputError(f"Outlines are not written as '{path.name}'; use .geojson.")
     if source and path.exists() and source.exists() and path.samefile(source):
         raise InputError(f"'{path}' is the file that these objects came from; choose another name.")
     stored = replace(annotations, vertices=(annotations.vertices + 0.5).round(DECIMALS))

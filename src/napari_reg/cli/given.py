@@ -1,0 +1,78 @@
+"""What a command line says of a transform and its two images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from napari_reg import io
+from napari_reg.errors import InputError
+from napari_reg.geometry import Grid, Image
+from napari_reg.io.files import check_exists
+from napari_reg.io.result_folder import ITK_TRANSFORM, REPORT, TRANSFORM, read_report
+from napari_reg.transforms import Transform
+
+Place = Image | Grid
+
+
+@dataclass(frozen=True)
+class Given:
+    transforms: list[Path]
+    fixed: Path | None
+    moving: Path | None
+    format: str | None
+
+    @cached_property
+    def _report(self) -> dict[str, Any]:
+        """The report of the result that the first transform belongs to, if it does."""
+        first = io.transform_file(self.transforms[0])
+        check_exists(first, "a transform")
+        is_result = first.name in (TRANSFORM, ITK_TRANSFORM) and first.with_name(REPORT).exists()
+        return read_report(first.parent) if is_result else {}
+
+    def place(self, side: str) -> Place | None:
+        """Return one of the images or, for a result, the grid that it was registered on."""
+        registered = None
+        if self._report and not self.transforms[1:] and not self.format:
+            registered = io.grid_from_json(self._report["grids"][side])
+        if not (path := getattr(self, side)):
+            return registered
+        image = io.read_image(path)
+        is_same = registered and is_same_picture(image.grid, registered)
+        return image.replace(grid=registered) if is_same else image  # it may have been calibrated
+
+    def read(self, fixed: Place | None, moving: Place | None) -> Transform:
+        """Without its images, only a transform between medical volumes is sure of its space."""
+        if bool(fixed) != bool(moving):
+            raise missing("moving" if fixed else "fixed")
+        transform = io.read_transform(self.transforms, fixed, moving, self.format)
+        if not fixed and (transform.ndim, transform.fixed_unit) != (3, "mm"):
+            raise InputError("This transform depends on its images; give --fixed and --moving.")
+        return transform
+
+    def check_spared(self, out: Path, inputs: Sequence[Path] = ()) -> None:
+        """Raise unless `out` can be written without harm to the registration or to `inputs`."""
+        io.check_writable(out)
+        files = [*inputs, *map(io.transform_file, self.transforms), self.fixed, self.moving]
+        folder = io.transform_file(self.transforms[0]).parent
+        files += [folder / file["name"] for file in self._report.get("files", {}).values()]
+        if not out.exists():
+            return
+        if any(file and file.exists() and out.samefile(file) for file in files):
+            raise InputError(f"Writing would overwrite the input '{out}'; choose another --out.")
+        if out.name in self._report.get("inputs", {}).values():  # a report keeps no folders
+            raise InputError(
+                f"'{out}' has the name of a registered image; choose another --out, or remove it."
+            )
+
+
+def missing(side: str) -> InputError:
+    return InputError(f"The registration's {side} image is needed; give it as --{side}.")
+
+
+def is_same_picture(first: Grid, second: Grid) -> bool:
+    """A mask is seldom saved with its picture's pixel size, but has its size in pixels."""
+    return first.frame == second.frame == "raster" and first.shape == second.shape
