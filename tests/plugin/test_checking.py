@@ -57,7 +57,7 @@ def test_a_colleagues_transforms_are_checked_compared_and_kept(user, tmp_path):
 
     # The files of an ANTs run, dropped together, are one result.
     nr.write_transform(shift, affine := tmp_path / "run0GenericAffine.mat", *pair)
-    warp = tmp_path / "run1Warp.nii.gz"
+    warp = tmp_path / "run1Warp.nii"
     nodes = pair[0].grid.resized((3, 3, 3))
     bend = nr.DisplacementField(nodes, np.random.default_rng(0).normal(0, 0.02, (3, 3, 3, 3)))
     nr.write_transform(shift.inverse() @ sample.truth @ bend, warp, pair[0], pair[0])
@@ -85,10 +85,10 @@ def test_a_colleagues_transforms_are_checked_compared_and_kept(user, tmp_path):
     assert (dock.bench.compared, dock.area.isVisible()) == (None, False)
 
     user.pick_file(dock.export.save, tmp_path / "result")
-    assert nr.load_result(tmp_path / "result").choice == "Read from run1Warp.nii.gz as itk+affine."
+    assert nr.load_result(tmp_path / "result").choice == "Read from run1Warp.nii as itk+affine."
     user.pick_file(dock.export.save_work, tmp_path / "work")
     user.pick_file(dock.export.open_work, tmp_path / "work" / "work.json")
-    assert user.state.source == "run1Warp.nii.gz as itk+affine"
+    assert user.state.source == "run1Warp.nii as itk+affine"
     assert user.tre() < 0.05
 
 
@@ -150,4 +150,7 @@ def test_a_bare_array_is_ranked_by_the_images_alone(user, tmp_path):
     (tmp_path / "cut.tfm").write_text("#Insight Transform File V1.0\n#Transform 0\nTransf")
     user.drop(tmp_path / "cut.tfm")
     assert "cut short" in user.message
+    (tmp_path / "notes.docx").write_text("Not for us.")
+    user.drop(tmp_path / "notes.docx", on=user.dock)
+    assert "'notes.docx' is no image" in user.message
     assert user.state.source == "flow.npy as voxels+reversed"

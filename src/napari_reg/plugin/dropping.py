@@ -10,6 +10,7 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QWidget
 
+from napari_reg.io.images import is_image
 from napari_reg.plugin.bench import Bench
 
 Action = Callable[[list[Path]], object]
@@ -80,7 +81,11 @@ class Drops(QObject):
             others, self._others = self._others, []
             self._soon.start(100)  # they may make a new pair, which the rest is then meant for
             try:
-                self.bench.viewer.open(others, plugin="napari-reg")
+                for path in others:
+                    if is_image(path):
+                        self.bench.viewer.open(path, plugin="napari-reg")
+                    else:
+                        self.bench.warn(f"'{path.name}' is no image, transform or point file.")
             except Exception as error:
                 self.bench.complain(error)
         elif self._waiting and not self.bench.work:

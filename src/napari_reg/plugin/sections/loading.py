@@ -13,13 +13,13 @@ from qtpy.QtWidgets import QDialog, QListWidget, QListWidgetItem, QWidget
 from napari_reg import io
 from napari_reg.geometry import units
 from napari_reg.io.transforms import Reading
+from napari_reg.io.transforms.fields import ants_run
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.widgets import Text, allow, ask_to_open, button, column, figure, row
 from napari_reg.transforms import Transform
 from napari_reg.workspace.foreign import THUMBNAIL, Trial, stated, try_readings
 
 _KINDS = f"Transforms ({' '.join('*' + own for own in io.TRANSFORM_SUFFIXES)});;All files (*)"
-_ANTS_PARTS = ("1Warp.nii.gz", "0GenericAffine.mat", "1InverseWarp.nii.gz")
 
 
 class Loader(QObject):
@@ -34,18 +34,17 @@ class Loader(QObject):
 
     def take(self, paths: Sequence[Path]) -> None:
         """Load each as a result of its own, except that the files of one ANTs run make one."""
-        work, left = self.bench.work, list(paths)
+        work = self.bench.work
         if not work or self.bench.obstacle:
             return self.bench.warn(self.bench.obstacle)
-        for path in sorted(paths, key=lambda own: not own.name.endswith(_ANTS_PARTS[0])):
-            run = [path.with_name(path.name.replace(_ANTS_PARTS[0], own)) for own in _ANTS_PARTS]
-            if path in left:
-                has_affine = run[1] != path and run[1] in left
-                left = [own for own in left if own not in run]
-                self.bench.tell(f"Reading {path.name}…")
-                self.bench.chores.submit(
-                    partial(_read, path, work, has_affine), partial(self._on_read, work, path)
-                )
+        runs = {path: run for path in paths if (run := ants_run(path)) and path == run.warp}
+        joined = {part for run in runs.values() for part in run[1:]}
+        for path in sorted(set(paths) - joined):  # so that elastix's last stage is the one shown
+            has_affine = path in runs and runs[path].affine in paths
+            self.bench.tell(f"Reading {path.name}…")
+            self.bench.chores.submit(
+                partial(_read, path, work, has_affine), partial(self._on_read, work, path)
+            )
 
     def _on_read(
         self, work: Work, path: Path, found: tuple[list[Reading], Reading | None, Transform | None]
