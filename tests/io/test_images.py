@@ -118,6 +118,7 @@ def test_a_colour_slice_stays_colour_in_nifti(tmp_path):
         ({"imagej": True, "resolution": (1, 1), "metadata": {"unit": "pixel"}}, None),
         ({"imagej": True, "resolution": (2, 4), "metadata": {"unit": "microns"}}, (0.5, 0.25)),
         ({"imagej": True, "resolution": (2, 4), "metadata": {"unit": "mm"}}, (500, 250)),
+        ({"imagej": True, "resolution": (1, 2), "metadata": {"unit": r"\u00C5"}}, (1e-4, 5e-5)),
         ({"ome": True, "metadata": {"PhysicalSizeX": 80, "PhysicalSizeXUnit": "nm"}}, (0.08, 0.08)),
         ({"ome": True, "metadata": {"PhysicalSizeX": 352.77778}}, None),
     ],

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 _MICROMETRES = {
     **dict.fromkeys(("å", "angstrom"), 1e-4),
     **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-3),
-    **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"), 1.0),
+    **dict.fromkeys(("um", "μm", "micron", "micrometer", "micrometre"), 1.0),
     **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e3),
     **dict.fromkeys(("cm", "centimeter", "centimetre"), 1e4),
     **dict.fromkeys(("in", "inch", "inche"), 25400.0),
@@ -70,7 +70,9 @@ def _from_tags(page: Any, *units: str) -> list[float]:
 
 
 def micrometres(unit: object) -> float:
-    return _MICROMETRES.get(str(unit).strip().casefold().removesuffix("s"), math.nan)
+    # ImageJ writes µ and Å as escapes.
+    name = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), str(unit))
+    return _MICROMETRES.get(name.strip().casefold().removesuffix("s"), math.nan)
 
 
 def _is_size(size: float) -> bool:
