@@ -11,6 +11,7 @@ import tifffile
 import yaml
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points, Shapes, Surface
+from npe2 import PluginManager
 from scipy.spatial.transform import Rotation
 
 import napari_reg as nr
@@ -23,6 +24,12 @@ from napari_reg.plugin.layers.showing import layer_data
 from napari_reg.plugin.layers.taking import Choice, first_choice, take
 from napari_reg.plugin.sections.pair import typed_sizes
 from napari_reg.workspace.carrying import Carrier
+
+
+@pytest.fixture(autouse=True, scope="module")
+def readers():
+    """napari looks for its plugins only when it opens a window."""
+    PluginManager.instance().discover()
 
 
 def taken(layer):
