@@ -7,7 +7,8 @@ cats    TOSCA cat0 and cat6, whose vertices match by number and are shuffled her
         given pose, as it cannot hold a whole mesh and does not search for a pose.
 brains  The label maps of brain-3d; the first pair, or all three with --all. HD95 is Learn2Reg's,
         on the warped label map, averaged over the labels. The affine ICP is symmetric and matches
-        only points of one label. Folds are the non-diffeomorphic volume at every voxel.
+        only points of one label. Folded is the share of the voxels whose Jacobian is not positive,
+        and NDV the stricter non-diffeomorphic volume, over every voxel's tetrahedra.
 costs   The same shape in two poses, against different shapes, as 2,000 bare points.
 sizes   A simulated animal in two poses, each size in a process of its own.
 
@@ -21,11 +22,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from cases import DATA, read_cases
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import napari_reg as nr
+from napari_reg.geometry.cells import determinant
 from napari_reg.io.meshes import read_shape
 from napari_reg.pointsets.labels import shape_of_labels
 from napari_reg.pointsets.shape import Shape
@@ -62,7 +65,7 @@ def cats() -> Iterator[list[Any]]:
 
 
 def brains() -> Iterator[list[Any]]:
-    yield ["Pair", "HD95 (mm)", "Affine ICP", "Ratio", "Folded (%)", "s", "Status"]
+    yield ["Pair", "HD95 (mm)", "Affine ICP", "Ratio", "Folded (%)", "NDV (%)", "s", "Status"]
     for _, case in zip(SEEDS, read_cases("brain-3d")):
         fixed, moving = case.labels
         result, seconds = timed(register_points, fixed, moving)
@@ -70,16 +73,9 @@ def brains() -> Iterator[list[Any]]:
             mean_hd95(fixed, nr.resample(moving, transform, onto=fixed.grid))
             for transform in (result.transform, affine_icp(fixed, moving))
         )
-        folded = f"{100 * non_diffeomorphic_volume(result.transform, fixed.grid):.2g}"
-        yield [
-            f"{fixed.name}, {moving.name}",
-            ours,
-            peer,
-            ours / peer,
-            folded,
-            seconds,
-            result.status,
-        ]
+        folds = regularity_of(result.transform, fixed.grid)
+        errors = ours, peer, ours / peer
+        yield [f"{fixed.name}, {moving.name}", *errors, *folds, seconds, result.status]
 
 
 def costs() -> Iterator[list[Any]]:
@@ -150,6 +146,13 @@ def mean_hd95(fixed: nr.Image, warped: nr.Image) -> float:
     labels = np.intersect1d(fixed.data, warped.data)[1:].tolist()
     found = label_distances(fixed.data, warped.data, fixed.grid, labels)
     return float(np.mean([distance.hd95 for distance in found.values()]))
+
+
+def regularity_of(transform: nr.Transform, grid: nr.Grid) -> list[str]:
+    mapped = transform.map_grid(grid, torch.empty(0))
+    volumes = determinant(torch.gradient(mapped, dim=(1, 2, 3))) * np.linalg.det(grid.affine)
+    shares = float((volumes <= 0).sum()) / grid.size, non_diffeomorphic_volume(transform, grid)
+    return [f"{100 * share:.1g}" for share in shares]
 
 
 def cat(name: str) -> Shape:

@@ -71,7 +71,8 @@ def register_points_steps(
     began, stage = time.perf_counter(), stage_of(recipe, **settings)
     fixed, moving = as_shapes(fixed, moving, stage)
     # Stand-ins with no pixels, for what images and shapes have in common.
-    pair = Pair(*(Image(np.broadcast_to(0, s.grid.shape), s.grid) for s in (fixed, moving)))
+    own, other = (Image(np.broadcast_to(0, s.grid.shape), s.grid) for s in (fixed, moving))
+    pair = Pair(own, other)
     landmarks = inputs.usable_landmarks(_in_stated_units(landmarks, fixed, moving), pair)
     if initial is not None:
         initial = _usable_start(initial, pair, fixed, moving)
@@ -113,7 +114,7 @@ def is_for_shapes(recipe: Sequence[Any]) -> bool:
     return len(recipe) == 1 and isinstance(recipe[0], Shapes)
 
 
-def stage_of(recipe: Shapes | Sequence[Any] | None, **settings: Any) -> Shapes:
+def stage_of(recipe: Stage | Sequence[Any] | None, **settings: Any) -> Shapes:
     listed = [recipe or Shapes()] if isinstance(recipe, Stage | None) else list(recipe)
     if not is_for_shapes(listed):
         raise InputError("This recipe is for images; give one whose only stage is 'shapes'.")
@@ -181,7 +182,8 @@ def _in_stated_units(landmarks: Any, fixed: Shape, moving: Shape) -> Any:
         raise LandmarkError("The landmarks are not pairs; use read_landmarks(path) or Landmarks().")
     sides = {"fixed_unit": fixed, "moving_unit": moving}
     bare = [name for name, shape in sides.items() if not shape.image and shape.unit in (None, "px")]
-    return replace(landmarks, **dict.fromkeys(bare))
+    unstated: dict[str, Any] = dict.fromkeys(bare)
+    return replace(landmarks, **unstated)
 
 
 def _usable_start(initial: Any, pair: Pair, fixed: Shape, moving: Shape) -> Transform:

@@ -39,7 +39,7 @@ def test_cell_centres_align_the_images_that_they_lie_on(window, dock, press, tmp
     fixed, moving, truth = cells(2, 300)
     moving = moving + 500
     for name, points in ("<b>a", fixed), ("b", moving):
-        spots = np.zeros((700, 700), np.float32)
+        spots = np.zeros((800, 800), np.float32)
         spots[tuple(points[:, ::-1].round().astype(int).T)] = 1
         window.add_image(spots, name=f"{name} image")
         window.add_points(points[:, ::-1], name=name)
@@ -54,7 +54,7 @@ def test_cell_centres_align_the_images_that_they_lie_on(window, dock, press, tmp
     press(dock, dock.warp)
     assert window.layers[-1].name == "b image on <b>a image"
     press(dock, dock.save, tmp_path / "out")
-    assert nr.load_result(tmp_path / "out").fixed_grid.shape == (700, 700)
+    assert nr.load_result(tmp_path / "out").fixed_grid.shape == (800, 800)
 
 
 def test_labels_give_a_table_and_a_cancelled_run_changes_nothing(window, dock, press, tmp_path):

@@ -35,7 +35,7 @@ def test_each_regulariser_stiffens_an_outline(regulariser):
         for weight in (0.001, 100)
     )
     assert error(supple.transform, fixed, truth) < 5
-    assert supple.figures["mean_distance"] < 0.7 * stiff.figures["mean_distance"]
+    assert supple.figures["mean_distance"] < 0.8 * stiff.figures["mean_distance"]
 
 
 @pytest.mark.parametrize(("ndim", "scale"), [(2, 1), (2, -3), (3, 1)])

@@ -15,6 +15,7 @@ from napari_reg.io.meshes import is_shape_file, read_shape
 from napari_reg.io.result_folder import ResultFolder
 from napari_reg.recipes import read_recipe
 from napari_reg.shapes import is_for_shapes, register_points, stage_of
+from napari_reg.stages import Stage
 
 
 def is_asked_for(fixed: Path, moving: Path, preset: str, recipe: Path | None) -> bool:
@@ -40,7 +41,7 @@ def run(
     for_images = {"This --preset": preset not in ("auto", "shapes"), **for_images}
     if unusable := [name for name, value in for_images.items() if value]:
         raise InputError(f"{unusable[0]} is for images, and these are shapes; leave it out.")
-    stages = [stage_of(read_recipe(recipe) if recipe else None)]
+    stages: list[Stage] = [stage_of(read_recipe(recipe) if recipe else None)]
     for change in changes:
         stages = recipes.changed(stages, change)
     shapes = _read(fixed), _read(moving)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,9 +39,13 @@ def read_shape(path: str | Path, *, format: str | None = None) -> Shape:
             )
         # From a stream and with no materials, so that no other file is opened.
         with path.open("rb") as file:
-            options = {"process": False, "maintain_order": True, "skip_materials": True}
+            options: dict[str, Any] = {
+                "process": False,
+                "maintain_order": True,
+                "skip_materials": True,
+            }
             parts = trimesh.load_scene(file, kind, resolver={}, **options).geometry.values()
-        points, faces = [], []
+        points, faces = list[np.ndarray](), []
         for part in parts:
             own = np.reshape(getattr(part, "faces", ()), (-1, 3)).astype(np.int64)
             # The groups of an OBJ file each list all of its vertices.
@@ -70,6 +75,7 @@ def write_shape(shape: Shape, path: str | Path) -> Path:
         raise InputError(f"A {kind} file cannot hold these points; write them as .csv.")
     import trimesh
 
+    made: Any
     if shape.faces is None:
         made = trimesh.PointCloud(shape.points)
     else:

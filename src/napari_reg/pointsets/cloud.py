@@ -42,7 +42,7 @@ class Cloud:
     def is_labelled(self) -> bool:
         return bool(self.labels.any())
 
-    def nearest(self, others: Cloud, count: int = 1, within: float = np.inf) -> tuple[Any, Any]:
+    def nearest(self, others: Cloud, count: Any = 1, within: float = np.inf) -> tuple[Any, Any]:
         """Return the distances and rows of our points of the same label nearest to `others`.
 
         `others` may be a batch (..., N, ndim). A limit `within` makes far points much quicker.

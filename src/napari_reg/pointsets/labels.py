@@ -66,7 +66,8 @@ def _boundaries(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Where a structure runs out of the image it is cut off, not bounded.
     """
-    places, values = [], []
+    places: list[np.ndarray] = []
+    values: list[np.ndarray] = []
     for axis, half in enumerate(np.eye(labels.ndim) / 2):
         before, after = (np.moveaxis(np.moveaxis(labels, axis, 0)[cut], 0, axis) for cut in _CUTS)
         differs = before != after

@@ -26,8 +26,8 @@ def search_poses(fixed: Sketch, moving: Sketch, scale: float, count: int) -> lis
     # The first keys are the tips of limbs, which say least about the body.
     for probes in (keys[-24:], keys[-100:]):
         guesses = guesses[np.argsort(misfits(guesses, probes, target))[:_SHORTLIST]]
-    guesses = _distinct(guesses, keys, _POLISHED) + _from_axes(keys, target[moving.keys])
-    poses = polished(np.array(guesses), keys[-120:], target)
+    shortlist = _distinct(guesses, keys, _POLISHED) + _from_axes(keys, target[moving.keys])
+    poses = polished(np.array(shortlist), keys[-120:], target)
     poses = poses[np.argsort(misfits(poses, keys, target))]
     return [pose @ resize for pose in _distinct(poses, keys, count)]
 
@@ -83,7 +83,7 @@ def _from_axes(own: Cloud, other: Cloud) -> list[np.ndarray]:
 
 def _distinct(poses: np.ndarray, probes: Cloud, count: int) -> list[np.ndarray]:
     places = moved(poses, probes.points[-24:])
-    is_free, kept = np.ones(len(poses), bool), []
+    is_free, kept = np.ones(len(poses), bool), list[np.intp]()
     while is_free.any() and len(kept) < count:
         kept.append(is_free.argmax())
         is_free &= lengths(places - places[kept[-1]]).mean(axis=1) > 1.5 * _REACH

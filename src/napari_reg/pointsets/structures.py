@@ -34,7 +34,7 @@ def distances(fixed: Shape, moving: Shape, transform: Transform) -> tuple[np.nda
         for (points, labels), rows in zip(sides, kept)
     ]
     there, back = (np.full(len(rows), np.nan) for rows in kept)
-    there[kept[0]], back[kept[1]] = gaps(*clouds)
+    there[kept[0]], back[kept[1]] = gaps(clouds[0], clouds[1])
     return there * size, back * size
 
 

@@ -86,7 +86,7 @@ def _sides(fixed: Shape, moving: Shape) -> tuple[Side, Side]:
     shared = None
     if fixed.labels is not None and moving.labels is not None:
         shared = np.intersect1d(fixed.labels, moving.labels)
-        if min(np.isin(shape.labels, shared).sum() for shape in (fixed, moving)) < MIN_POINTS:
+        if min(np.isin(own, shared).sum() for own in (fixed.labels, moving.labels)) < MIN_POINTS:
             raise InputError("The two shapes have no label in common; number their parts alike.")
     return _side(fixed, shared), _side(moving, shared)
 

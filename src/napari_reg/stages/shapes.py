@@ -50,7 +50,10 @@ class Shapes(Stage):
         tune=(0.01, 1.0),
     )
     steps: int = setting(
-        20, "Steps of refinement on all the points; 0 keeps the patches' motion.", ge=0, le=500
+        20,
+        "Steps of refinement on all the points, doubled for labelled ones; 0 leaves it out.",
+        ge=0,
+        le=500,
     )
     detail: float = setting(
         1.5, "The finest width of that refinement.", unit="spacings", ge=0.5, le=100
@@ -90,9 +93,10 @@ class Shapes(Stage):
             yield progress(share / 2, misfit)
 
         flow = refining.carried(working.fixed.sketch, found)
-        steps = refining.refined(flow, working, pose, self.detail, self.steps)
+        count = self.steps * (2 if working.fixed.sketch.whole.is_labelled else 1)
+        steps = refining.refined(flow, working, pose, self.detail, count)
         for step, distance in enumerate(steps, 1):
-            yield progress(0.5 + 0.45 * step / self.steps, distance, flow.fields)
+            yield progress(0.5 + 0.45 * step / count, distance, flow.fields)
         figures = measured(working, pose, flow)
         yield progress(1, figures["mean_distance"] / working.moving.radius, flow.fields)
         return figures | {"margin": found.margin, "cost": found.cost}

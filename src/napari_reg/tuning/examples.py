@@ -87,10 +87,8 @@ def read_examples(path: str | Path) -> list[Example]:
 
 def _example(pair: ListedPair) -> Example:
     if is_shape_file(pair.fixed) or is_shape_file(pair.moving):
-        files = (
-            [pair.landmarks] if pair.landmarks else [pair.fixed_landmarks, pair.moving_landmarks]
-        )
-        marks = files[0] and io.read_landmarks(*files, format=pair.landmark_format)
+        first, second = pair.landmarks or pair.fixed_landmarks, pair.moving_landmarks
+        marks = io.read_landmarks(first, second, format=pair.landmark_format) if first else None
         return Example(read_shape(pair.fixed), read_shape(pair.moving), marks, name=pair.name)
     fixed, moving, landmarks = pair.read()
     own, other, *masks = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,5 +68,5 @@ def _knobs(index: int, stage: Stage) -> Iterator[Knob]:
         is_unused = name == "radius" and getattr(stage, "measure", "ncc") != "ncc"
         if isinstance(ends, list) and not is_unused:
             # Widened to the recipe's own value, which may be what suits its kind of image.
-            reach = [*ends, getattr(stage, name)]
+            reach: list[Any] = [*ends, getattr(stage, name)]
             yield Knob(index, name, min(reach), max(reach), field.annotation is int)

@@ -27,7 +27,7 @@ class RegisterSection(Section):
         self.preset = Combo("", lambda _: self._list_stages())
         self._loaded: dict[str, tuple[Stage, ...]] = {}
         self._offer_presets("auto")
-        self.presets = PresetLinks(self._recipe, self._use_preset, self.bench.complain)
+        self.presets = PresetLinks(self._recipe, self.use_preset, self.bench.complain)
         self.go = button("Register", "Align the moving image to the fixed one (G).", self.register)
         self.go.setObjectName("primary")
         self.cancel = button(
@@ -70,7 +70,7 @@ class RegisterSection(Section):
             tip = _description(self.preset.itemText(index))
             self.preset.setItemData(index, tip, Qt.ItemDataRole.ToolTipRole)
 
-    def _use_preset(self, name: str, stages: list[Stage]) -> None:
+    def use_preset(self, name: str, stages: list[Stage]) -> None:
         if is_for_shapes(stages):
             raise InputError(f"'{name}' is for shapes; load it in the Shapes dock.")
         name += " (file)" * (name in ("auto", *PRESETS))

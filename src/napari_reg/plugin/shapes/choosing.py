@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from napari.components import ViewerModel
 from napari.layers import Image as ImageLayer
 from napari.layers import Labels, Layer
@@ -71,5 +73,5 @@ class Choices(QWidget):
                 widget.setVisible(bool(images) and not isinstance(layer, Labels))
         self.changed.emit()
 
-    def _layers(self, kinds: type | tuple[type, ...]) -> list[tuple[str, Layer]]:
+    def _layers(self, kinds: Any) -> list[tuple[str, Layer]]:
         return [(layer.name, layer) for layer in self.viewer.layers if isinstance(layer, kinds)]

@@ -146,8 +146,8 @@ class ShapesDock(QWidget):
         self.go.setVisible(not busy)
         for widget in (self.bar, self.cancel):
             widget.setVisible(bool(busy))
-        for widget in (self.choices, self.form):
-            widget.setEnabled(not busy)
+        for part in (self.choices, self.form):
+            part.setEnabled(not busy)
         self._results.setVisible(bool(self.outcome) and not busy)
         none = busy or "Align two shapes first." * (not self.outcome)
         has_images = self.outcome and self.outcome.result.fixed
@@ -260,7 +260,7 @@ class ShapesDock(QWidget):
         )
 
     def _read_landmarks(self, fixed: Source, moving: Source) -> Landmarks | None:
-        own, other = (side.lies_on and side.lies_on.image for side in (fixed, moving))
+        own, other = (side.lies_on.image if side.lies_on else None for side in (fixed, moving))
         path = self._landmarks
         return io.read_landmarks(path, fixed=own, moving=other) if path else None
 

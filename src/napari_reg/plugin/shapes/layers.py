@@ -58,7 +58,7 @@ def source_of(layer: Layer, image_layer: Layer | None, position: tuple[float, ..
         from_data = on.data_to_world(layer)
     points = matrices.apply(from_data, rows[:, 1 - len(from_data) :])
     path = Path(layer.source.path) if layer.source.path else None
-    shape = Shape(points, faces, None, unit, on and on.image, layer.name, path)
+    shape = Shape(points, faces, None, unit, on.image if on else None, layer.name, path)
     return Source(layer, shape, from_data, on)
 
 
