@@ -6,6 +6,7 @@ from shapes.cases import animal, cells, discs, error, motion, pebble
 import napari_reg as nr
 from napari_reg.pointsets.labels import shape_of_labels
 from napari_reg.pointsets.shape import Shape
+from napari_reg.stages import Linear
 
 
 def test_a_bent_animal_is_found_at_any_pose_despite_noise_and_strays():
@@ -89,7 +90,7 @@ def test_label_maps_give_each_structures_growth_and_start_an_image_stage():
     assert changes == pytest.approx([0, 0, growth, 0, 0], abs=4)
     assert (result.warp(moving).data == fixed.data).mean() > 0.98
     pictures = [image.replace(data=image.data * 50.0, is_label=False) for image in (fixed, moving)]
-    onward = nr.register(*pictures, [nr.stages.Linear()], initial=result.transform)
+    onward = nr.register(*pictures, [Linear()], initial=result.transform)
     assert (onward.warp(moving).data == fixed.data).mean() > 0.97
 
 

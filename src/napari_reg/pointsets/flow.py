@@ -22,6 +22,8 @@ _MARGIN = 0.3
 _MIN_JACOBIAN = 0.1
 _MAX_FIELDS = 3
 _STEEPEST_STEP = 0.6
+# In a plane, parts cannot pass each other and squeeze the space between them instead.
+_ROOM = {2: 1.25, 3: 1.0}
 
 
 class Flow:
@@ -50,10 +52,10 @@ class Flow:
         grid, step = _smooth_step(self.points[pulls.rows], pulls, sigma)
         warp = self._stepped(grid, step)
         if not self._next:
-            warp = warp.unfolded()
+            warp = _unfolded(warp)
         elif _least_jacobian(warp) < _MIN_JACOBIAN:
             self.begin_field(*self._next)
-            warp = self._stepped(grid, step).unfolded()
+            warp = _unfolded(self._stepped(grid, step))
         self._warp = warp
         self.fields = [*self._earlier, self._warp.transform()]
         self.points = self.fields[-1](self._entered).double().numpy()
@@ -90,6 +92,12 @@ def _splat(grid: Grid, points: np.ndarray, values: np.ndarray) -> Tensor:
         for total, column in zip(sums, columns):
             total += np.bincount(nodes, column * weight, grid.size)
     return torch.from_numpy(sums.reshape(-1, *grid.shape))
+
+
+def _unfolded(warp: Warp) -> Warp:
+    """Unfold a stronger warp than this one, so that no cell is left nearly flat."""
+    room = _ROOM[warp.grid.ndim]
+    return Warp(warp.grid, Warp(warp.grid, warp.shift * room).unfolded().shift / room)
 
 
 def _least_jacobian(warp: Warp) -> float:

@@ -58,8 +58,8 @@ def refined(
     spacing, count = max(fixed.spacing, moving.spacing), len(fixed)
     flow.points = flow.moved(np.vstack([fixed.points, marks]))
     flow.begin_field(np.clip(4 * count, *_NODES[fixed.ndim]), spacing / 2, most=1)
-    # Labels leave less room for false matches, so finer detail can be trusted.
-    finest = max(detail * spacing / (1 + fixed.is_labelled), flow.cell)
+    # Labelled surfaces leave little room for false matches, so finer detail can be trusted.
+    finest = max(detail * spacing / (1 + (fixed.is_labelled and fixed.ndim == 3)), flow.cell)
     pinned = Pulls(count + np.arange(len(marks)), goals, np.ones(len(marks)))
     random = np.random.default_rng(0)
     for sigma in finest * max(0.2 / finest, 1) ** (np.linspace(1, 0, steps) ** 2):
