@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from dataclasses import replace
@@ -164,3 +165,15 @@ def test_a_file_name_that_is_not_unicode_does_not_cost_the_summary(tmp_path):
         pytest.skip("this file system has only Unicode names")
     batch, _ = run(folders, tmp_path / "out", QUICK)
     assert summary(batch.folder)["caf?"]["moving"] == "caf?.tif"
+
+
+def test_a_finished_pairs_images_are_freed_without_the_garbage_collector(tmp_path):
+    folders = add_core(tmp_path, "a")
+    gc.collect()
+    gc.disable()  # as workers nearly do
+    try:
+        run(folders, tmp_path / "out", QUICK)
+        paths = [own.path for own in gc.get_objects() if type(own) is nr.Image and own.path]
+    finally:
+        gc.enable()
+    assert not [path for path in paths if path.is_relative_to(tmp_path)]

@@ -94,7 +94,7 @@ def test_a_failed_result_is_saved_and_exits_with_one(monkeypatch):
         (f"{REGISTER} --landmarks none.csv", "no complete pair"),
         (f"{REGISTER} --initial pairs.csv", "not a transform file"),
         (f"{REGISTER} --recipe pairs.csv", "not JSON at line 1"),
-        (f"{BY_LANDMARKS} --recipe pairs.csv", "give one of them"),
+        (f"{BY_LANDMARKS} --recipe recipe.json", "give one of them"),
         (f"{BY_LANDMARKS} --set model=rigid", "method.setting=value"),
         (f"{BY_LANDMARKS} --set warp.model=rigid", "no stage 'warp'"),
         (f"{BY_LANDMARKS} --set landmarks.colour=red", "no setting 'colour'"),
@@ -110,6 +110,7 @@ def test_bad_input_gets_one_sentence_and_leaves_nothing(folder, monkeypatch, lin
     for name, value in (("blank.tif", 0.0), ("nan.tif", np.nan)):
         nr.write_image(nr.Image(np.full((60, 70), value), spacing=0.5), name)
     nr.write_landmarks(nr.Landmarks.empty(2), "none.csv")
+    (folder / "recipe.json").write_text('[{"method": "linear"}]')
     before = set(folder.rglob("*"))
     done = run(line)
     assert (done.exit_code, done.stdout, done.stderr.count("\n")) == (2, "", 1)

@@ -5,8 +5,10 @@ import pytest
 import SimpleITK as sitk
 from geometry.examples import oblique_grid
 from scipy import ndimage
+from typer.testing import CliRunner
 
 import napari_reg as nr
+from napari_reg.cli import app
 from napari_reg.evaluation import evaluate, save_report
 from napari_reg.quality import regularity
 
@@ -140,3 +142,26 @@ def test_the_report_stands_alone_keeps_text_as_text_and_overwrites_only_its_own(
     (tmp_path / "metrics.json").write_text("{}")
     with pytest.raises(nr.InputError, match="would overwrite"):
         save_report(found, tmp_path)
+
+
+def test_the_command_scores_foreign_files_as_apply_reads_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, left in (("f", 10), ("m", 16)):
+        cells = np.zeros((40, 40), np.uint8)
+        cells[10:20, left : left + 6] = 1
+        nr.write_image(nr.Image(cells, spacing=500, unit="um"), f"{name}.tif")
+        nr.write_image(nr.Image(cells), f"{name}-cells.tif")
+    for name, millimetres in (("first.tfm", 1), ("second.tfm", 2)):
+        sitk.WriteTransform(sitk.TranslationTransform(2, (millimetres, 0)), name)
+    np.savetxt("microns.csv", [[1, 0, 3000], [0, 1, 0], [0, 0, 1]], delimiter=",")
+    cells = "--fixed-labels f-cells.tif --moving-labels m-cells.tif"
+    images = "--fixed f.tif --moving m.tif --out report"
+
+    for given in ("first.tfm --then second.tfm", "microns.csv --format matrix"):
+        done = CliRunner().invoke(app, f"evaluate {given} {cells} {images}")
+        assert done.exit_code == 0, done.output
+        figures = json.loads((tmp_path / "report" / "metrics.json").read_text())
+        assert figures["aggregates"]["Dice"]["mean"] == 1
+
+    unsized = CliRunner().invoke(app, f"evaluate first.tfm --then second.tfm {cells}")
+    assert (unsized.exit_code, "no pixel size" in unsized.output) == (2, True)

@@ -6,7 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from napari_reg.batch.record import RECORD, Record
@@ -35,11 +35,10 @@ class Drafts:
     def save(self, result: Result, record: Record) -> Path:
         """Write a pair's whole folder, for `Batch.install`."""
 
-        def write_thumbnail(path: Path) -> None:
-            path.write_bytes(as_jpeg(whole.overlay.thumbnail(_THUMBNAIL_PIXELS), quality=70))
-
-        whole = replace(result, attachments={"thumbnail": (THUMBNAIL, write_thumbnail)})
-        record.write(draft := whole.save(self.new()))
+        thumbnail = as_jpeg(result.overlay.thumbnail(_THUMBNAIL_PIXELS), quality=70)
+        draft = result.save(self.new())
+        (draft / THUMBNAIL).write_bytes(thumbnail)
+        record.write(draft)
         return draft
 
     def put(self, draft: Path, place: Path) -> None:
@@ -109,7 +108,7 @@ class Drafts:
         if is_handiwork:
             old.rename(free_path(place / "earlier-fix"))
             return
-        ours = {RECORD}
+        ours = {RECORD, THUMBNAIL}
         with suppress(InputError):
             ours |= {*unchanged_files(old, read_report(old)).values(), REPORT}
         for file in old.iterdir():

@@ -8,6 +8,7 @@ import queue
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -15,6 +16,9 @@ from typing import Any
 from napari_reg.batch.devices import devices_for
 
 _BYTES_PER_WORKER = 2 * 2**30
+# On Linux. The first two stop torch's aligned blocks from fragmenting the heap by megabytes a
+# pair. The others keep freed memory for the next pair, instead of faulting it in again.
+_MALLOC = "tcache_count=0", "mxfast=0", f"trim_threshold={2**28}", f"mmap_threshold={2**25}"
 
 
 class LocalWorkers:
@@ -27,6 +31,8 @@ class LocalWorkers:
         import loky
         import psutil
 
+        # loky renews a worker that large images have swollen, and would call that a leak.
+        warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
         cores = loky.cpu_count(only_physical_cores=False)
         count = count or min(cores, psutil.virtual_memory().available // _BYTES_PER_WORKER)
         count = max(1, min(count, tasks))
@@ -77,7 +83,8 @@ class LocalWorkers:
         import loky
 
         wanted = {"OMP_NUM_THREADS": str(self._threads), "OPENBLAS_NUM_THREADS": "1"}
-        limits = {name: os.environ.get(name, threads) for name, threads in wanted.items()}
+        wanted["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{own}" for own in _MALLOC)
+        limits = {name: os.environ.get(name, value) for name, value in wanted.items()}
         return loky.ProcessPoolExecutor(
             1, initializer=_prepare, initargs=(os.getpid(),), env=limits
         )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from napari_reg.cli.apply import Then
 from napari_reg.cli.terminal import FAILED, explained, progress_bar, say, say_table
 from napari_reg.errors import InputError
 
@@ -31,6 +32,7 @@ def evaluate(
     format: Annotated[
         str | None, Option(help="How to read transform files that do not say, as in 'apply'.")
     ] = None,
+    then: Then = None,
     fixed: Annotated[Path | None, _file("The fixed image; a result of ours needs none.")] = None,
     moving: Annotated[Path | None, _file("The moving image.")] = None,
     landmarks: Annotated[Path | None, _file("Point pairs, or the fixed points, for TRE.")] = None,
@@ -83,6 +85,8 @@ def evaluate(
             raise InputError("--config and --submission belong to a data set; add --learn2reg.")
         if submission and len(results) > 1:
             raise InputError("A submission is of one batch; give just that.")
+        if then and (results[1:] or not is_one_pair):
+            raise InputError("--then continues one transform; give just that, with its two images.")
         if out:
             check_report_folder(out)
         methods = []
@@ -96,10 +100,10 @@ def evaluate(
             for path, name in zip(results, _names(results)):
                 if not path.exists():
                     raise InputError(f"There is no file or folder '{path}'; check its name.")
-                is_many = path.is_dir() or path.suffix.lower() in (".csv", ".tsv")
+                is_list = path.suffix.lower() in (".csv", ".tsv") and not is_one_pair
                 if learn2reg:
                     found = evaluation.evaluate_learn2reg(path, learn2reg, config, on_progress=bar)
-                elif pairs or (is_many and not is_result(path)):
+                elif pairs or is_list or (path.is_dir() and not is_result(path)):
                     if is_one_pair:
                         raise InputError(
                             f"'{path}' is not one result; choose one pair's folder, "
@@ -107,7 +111,7 @@ def evaluate(
                         )
                     found = evaluation.evaluate_pairs(path, pairs, format=format, on_progress=bar)
                 else:
-                    one = _one_pair(path, format, **one_pair)
+                    one = _one_pair([path, *(then or [])], format, **one_pair)
                     found = evaluation.Evaluations(
                         name, [replace(one, name="pair") if results[1:] else one]
                     )
@@ -129,22 +133,20 @@ def evaluate(
             raise typer.Exit(FAILED)
 
 
-def _one_pair(path: Path, format: str | None, **given: Any) -> Evaluation:
+def _one_pair(paths: list[Path], format: str | None, **given: Any) -> Evaluation:
     from napari_reg import io
     from napari_reg.evaluation import evaluate
     from napari_reg.evaluation.subject import subject_of
 
     if bool(given["fixed"]) != bool(given["moving"]):
         raise InputError("Only one image is given; give both --fixed and --moving.")
-    images = [given[side] and io.read_image(given[side]) for side in ("fixed", "moving")]
+    fixed, moving = (given[side] and io.read_image(given[side]) for side in ("fixed", "moving"))
     fixed_labels, moving_labels, mask = (
         given[role] and io.read_image(given[role], is_label=True)
         for role in ("fixed_labels", "moving_labels", "fixed_mask")
     )
-    fixed, moving = (
-        own or (maps and maps.grid) for own, maps in zip(images, (fixed_labels, moving_labels))
-    )
-    subject = subject_of(path, fixed, moving, format)
+    labels, backward = (fixed_labels, moving_labels), given["backward"]
+    subject = subject_of(paths, fixed, moving, format, labels)
     landmarks = given["landmarks"] and io.read_landmarks(
         given["landmarks"],
         given["moving_landmarks"],
@@ -152,7 +154,6 @@ def _one_pair(path: Path, format: str | None, **given: Any) -> Evaluation:
         moving=subject.pair.moving.grid,
         format=given["landmark_format"],
     )
-    labels, backward = (fixed_labels, moving_labels), given["backward"]
     return evaluate(
         subject, landmarks=landmarks, labels=labels, mask=mask, backward=backward, format=format
     )

@@ -64,6 +64,7 @@ def evaluate(
 ) -> Evaluation:
     """Score a Result, a Transform, a result folder, or another tool's transform file.
 
+    Several files are taken in turn, as in `read_transform`.
     fixed, moving: the pair. A result needs none, and label maps can stand in for them.
     landmarks: pairs for the TRE; by default, a result's own check pairs.
     labels: the fixed and the moving label map, for Dice, HD95 and ASSD.
@@ -73,8 +74,7 @@ def evaluate(
     """
     if not isinstance(labels, tuple | list) or sum(own is None for own in labels) not in (0, 2):
         raise InputError("Only one label map is given; give both the fixed and the moving one.")
-    stand_ins = [own.grid if isinstance(own, Image) else None for own in labels]
-    subject = subject_of(alignment, fixed or stand_ins[0], moving or stand_ins[1], format)
+    subject = subject_of(alignment, fixed, moving, format, labels)
     pair, result = subject.pair, subject.result
     checks, notes = _checks(subject, landmarks)
     inside = None if mask is None else _on_grid(mask, pair.fixed.grid, "mask") != 0
