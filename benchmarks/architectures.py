@@ -1,10 +1,11 @@
-"""Networks against each other at equal, short training. It takes about half an hour of one core.
+"""Networks against each other at equal, short training. It takes about 15 minutes of one core.
 
-    python benchmarks/architectures.py FOLDER [kinds steerable losses]
+    python benchmarks/architectures.py FOLDER [kinds unsupervised steerable losses]
 
 The weights are kept in FOLDER, so a second run only measures. Each is trained once, with seed 0.
 """
 
+import shutil
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +13,16 @@ from pathlib import Path
 
 import numpy as np
 from cases import DATA, Case, header_moved, read_cases
-from networks import at_any_angle, mean_dice, registered, rotation_errors, row, seconds, table
+from networks import (
+    at_any_angle,
+    iterstop,
+    mean_dice,
+    registered,
+    rotation_errors,
+    row,
+    seconds,
+    table,
+)
 
 import napari_reg as nr
 from napari_reg.geometry import matrices
@@ -39,6 +49,14 @@ def kinds() -> None:
         weights = trained(kind, partial(deformation_task, SLICES, architecture=kind), 1000)
         runs = [registered(cases, [Network(weights=weights, iterations=n)]) for n in (1, 10)]
         row(kind, *(f"{mean_dice(cases, run):.3f}" for run in runs), f"{seconds(runs[0]):.3f}")
+
+
+def unsupervised() -> None:
+    """IterStop as in its paper: on RP-Net trained without labels, here for 1,000 steps."""
+    folder = Path(sys.argv[1], "unlabelled")
+    shutil.copytree(SLICES, folder, ignore=shutil.ignore_patterns("*-labels*"), dirs_exist_ok=True)
+    task = partial(deformation_task, folder, architecture="rp-net")
+    iterstop(trained("rp-net-unsupervised", task, 1000), ["brain-2d"])
 
 
 def steerable() -> None:
@@ -89,6 +107,6 @@ def losses() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (kinds, steerable, losses)}
+    parts = {part.__name__: part for part in (kinds, unsupervised, steerable, losses)}
     for chosen in sys.argv[2:] or parts:
         parts[chosen]()

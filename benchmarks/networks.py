@@ -99,13 +99,15 @@ def brains() -> None:
             row(name, f"`{preset}`", overlap, f"{took:.3f}", f"{np.median(times) / took:.1f}x", ok)
 
 
-def iterstop() -> None:
+def iterstop(weights: str = "brain", sets: Sequence[str] = ("brain-2d", "brain-3d")) -> None:
     """At most 10 runs a level, with each measure's usual threshold."""
     table("Set", "IterStop", "Dice", "Gain, points", "Mean runs a level, coarsest first", "Seconds")
-    for name in ("brain-2d", "brain-3d"):
+    for name in sets:
         cases, single = list(read_cases(name)), None
         for measure in (None, "ncc", "mae", "mse", "psnr"):
-            stage = Network(iterations=10, stop_measure=measure) if measure else Network()
+            stage = Network(
+                weights=weights, iterations=10 if measure else 1, stop_measure=measure or "ncc"
+            )
             results = registered(cases, [stage])
             dice = mean_dice(cases, results)
             single = single or dice

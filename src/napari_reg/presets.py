@@ -77,16 +77,18 @@ PRESETS: dict[str, Preset] = {
     ),
     "network": Preset(
         "Prealignment, then a pretrained network: SHG with bright-field, or ultrasound with MRI.",
-        (*_SECTION_POSE, Network(weights="multimodal", only_if_needed=True)),
-        (_FAN_POSE, Network(weights="multimodal", ignore_padding=True, only_if_needed=True)),
+        (*_SECTION_POSE, Network(weights="multimodal", iterations=3, only_if_needed=True)),
+        # Ultrasound is too faint to tell whether a deformation is needed.
+        (_FAN_POSE, Network(weights="multimodal", iterations=6, ignore_padding=True)),
     ),
     "brain-network": Preset(
         "A pretrained network alone, for two roughly aligned brains in one contrast.",
-        (Network(iterations=4),),
+        (Network(zoom=1.25),),
     ),
     "brain-polished": Preset(
         "The same network, and then a few steps of optimisation.",
-        (Network(iterations=2), Deformable(polish=True, steps=(6, 10))),
+        (Network(), Deformable(polish=True, steps=(8,))),
+        (Network(), Deformable(polish=True, steps=(3, 12))),
     ),
     "pose-network": Preset(
         "A pretrained network that finds the affine between coronal brain slices, at any angle.",

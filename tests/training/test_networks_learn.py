@@ -19,12 +19,12 @@ from napari_reg.training.pose import PoseTask
 SMALL = {"size": 32, "stride": 1, "widths": (8, 8)}
 
 
-def phantom(seed, ndim=2, side=40):
+def phantom(seed, ndim=2, side=40, play=0.04):
     """A disc with a bright and a dark spot inside, whose places and sizes vary. And its labels."""
     random, index = np.random.default_rng(seed), np.indices([side] * ndim).T / side
     labels = np.zeros([side] * ndim, np.uint8)
     for label, (centre, radius) in enumerate([(0.5, 0.38), (0.36, 0.12), (0.62, 0.09)], start=1):
-        offsets = index - centre - random.uniform(-0.04, 0.04, ndim)
+        offsets = index - centre - random.uniform(-play, play, ndim)
         labels[np.linalg.norm(offsets, axis=-1) < radius * random.uniform(0.9, 1.1)] = label
     values = ndimage.gaussian_filter(np.float32([0, 0.5, 1, 0.15])[labels], 0.7)
     return nr.Image(values), nr.Image(labels, is_label=True)
@@ -40,8 +40,8 @@ def folder(tmp_path, monkeypatch):
         nr.write_image(image, f"plain/{seed}.tif")
         nr.write_image(image, f"labelled/S{seed}.TIF")
         nr.write_image(labels, f"labelled/s{seed}_Seg.tif")
-    for seed in range(4):
-        nr.write_image(phantom(seed, 3, 24)[1], f"volumes/{seed}.nii.gz")
+    for seed in range(8):
+        nr.write_image(phantom(seed, 3, 24, play=0.09)[1], f"volumes/{seed}.nii.gz")
 
 
 def scores_of(task, steps, out="net.safetensors", **options):

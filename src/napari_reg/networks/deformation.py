@@ -73,12 +73,13 @@ class PyramidNetwork(DeformationNetwork):
         for level, both in enumerate(self.encoder(torch.cat([fixed, moving]))):
             features, shape = both.chunk(2), both.shape[2:]
             estimate = estimate and estimate.resized(shape)
-            images = [flows.rescaled(x, shape) for x in (fixed, moving) if stop.iterations > 1]
+            # Two modalities' detail cannot be compared, but the features learnt from it can.
+            compared = features if self.blueprint.view == "detail" else (fixed, moving)
+            images = [flows.rescaled(x, shape) for x in compared if stop.iterations > 1]
             best = -torch.inf
             for _ in range(stop.iterations):
-                further = self._advance(
-                    level, estimate, *(estimate.aligned(*features) if estimate else features)
-                )
+                aligned = estimate.aligned(*features) if estimate else features
+                further = self._advance(level, estimate, *aligned)
                 likeness = stop.likeness(*further.aligned(*images)) if images else 0.0
                 if not likeness < best:  # a run that does harm is dropped
                     estimate = further._replace(likeness=likeness, features=both)

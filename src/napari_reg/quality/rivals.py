@@ -15,7 +15,7 @@ from napari_reg.quality.evidence import Evidence
 from napari_reg.quality.support import is_free_form
 from napari_reg.transforms import Affine, Transform, fitting
 
-_PIXELS = {2: 40**2, 3: 20**3}
+_PIXELS = {2: 40**2, 3: 25**3}
 _DEGREES_APART = {2: 30, 3: 90}
 _CLEAR_MARGIN = 2.5
 

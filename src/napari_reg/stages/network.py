@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_reg.deferred import Tensor
 from napari_reg.geometry import Grid, Pair
+from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.networks.blueprints import DeformationBlueprint
@@ -94,10 +95,10 @@ def _lattice(scene: Scene, size: float, multiple: int) -> Grid:
     """
     ndim, coarse = scene.grid.ndim, scene.spacing_for(64**2 if scene.grid.ndim == 2 else 40**3)
     levels = scene.fixed(coarse), scene.moving(coarse)
-    corners = np.array([level.trimmed(0).grid.corners for level in levels])
-    lows, highs = corners.min(axis=1), corners.max(axis=1)
+    lows, highs = np.stack([_bounds(level) for level in levels], axis=1)
     low, high = lows.max(axis=0), highs.min(axis=0)
     if (high - low < 2 * coarse).any():  # the frames overlap, but not what is in them
+        lows, highs = lows - coarse, highs + coarse
         low, high = lows.min(axis=0), highs.max(axis=0)
     width = np.prod(high - low) ** (1 / ndim)
     low = np.maximum(low - _MARGIN * width, lows.min(axis=0))
@@ -105,6 +106,15 @@ def _lattice(scene: Scene, size: float, multiple: int) -> Grid:
     spacing = max(width / size, (np.prod(high - low) / _MAX_PIXELS[ndim]) ** (1 / ndim))
     counts = np.maximum(np.ceil((high - low) / spacing / multiple), 2).astype(int) * multiple
     return Grid.upright(counts[::-1], spacing, (low + high - (counts - 1) * spacing) / 2)
+
+
+def _bounds(level: Level) -> np.ndarray:
+    """Return the lowest and highest world coordinates of what is neither empty nor masked."""
+    amount = level.values.mean(dim=0)
+    content = (amount > 0.5 * amount.mean()) & (level.valid[0] > 0.5)
+    points = level.grid.index_to_world(content.nonzero().numpy(force=True))
+    points = points if len(points) > 2**level.grid.ndim else level.grid.corners
+    return np.array([points.min(axis=0), points.max(axis=0)])
 
 
 def _transform(estimate: Estimate, lattice: Grid, unfold: bool = False) -> Transform:

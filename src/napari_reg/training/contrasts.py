@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from napari_reg.deferred import Tensor, torch
-from napari_reg.geometry import filters
+from napari_reg.geometry import filters, sampling
 from napari_reg.training.chance import clouds
 
 
@@ -25,7 +26,7 @@ _FREESURFER = {
 }
 # Ranges of brightness, in the order of `Tissue`.
 _T1 = (0, 0), (0.75, 1), (0.4, 0.65), (0.5, 0.8), (0.05, 0.25), (0.05, 0.3), (0, 1), (0.2, 0.7)
-_ECHO = (0, 0), (0.2, 0.5), (0.15, 0.6), (0.2, 0.6), (0, 0.15), (0.4, 1.2), (0, 1), (0.4, 1.1)
+_ECHO = (0, 0), (0.2, 0.4), (0.15, 0.45), (0.2, 0.5), (0, 0.3), (0.3, 1), (0, 1), (0.35, 0.9)
 
 
 class Anatomy:
@@ -44,11 +45,13 @@ class Anatomy:
         """Return for each code whether it is one of `tissues`."""
         return torch.from_numpy(np.isin(self.tissues, tissues) & self.is_brain)
 
-    def contrast(self, rng: np.random.Generator) -> np.ndarray:
-        """Return a brightness for each code: like T1 half of the time for brains, else any."""
+    def contrast(self, rng: np.random.Generator, like_t1: float = 0.5) -> np.ndarray:
+        """Return a random brightness for each code; for brains, by the chance `like_t1`, as T1."""
         if not self.is_brain:
             return np.append(0, rng.random(self.lesion))
-        means = rng.uniform(*np.transpose(_T1)) if rng.random() < 0.5 else rng.random(len(Tissue))
+        means = (
+            rng.uniform(*np.transpose(_T1)) if rng.random() < like_t1 else rng.random(len(Tissue))
+        )
         spread = np.where(self.tissues == Tissue.HEAD, 0.3, 0.04)
         return np.abs(rng.normal(means[self.tissues], spread)) * (self.tissues != Tissue.AIR)
 
@@ -80,19 +83,31 @@ class Anatomy:
         facing = torch.tensordot(slopes.new_tensor(beam), slopes, dims=1).abs()
         walls = rng.uniform(0, 1) * slopes.square().sum(dim=0).sqrt() + rng.uniform(0, 1.5) * facing
         sheets = walls + rng.uniform(0.2, 1.2) * self._sulci(codes)
-        image = image + sheets * (0.5 * clouds(rng, shape, rng.uniform(2, 6))).exp()
+        image = image + sheets * (0.8 * clouds(rng, shape, rng.uniform(2, 6)) - 0.3).exp()
         speckle = rng.uniform(0.05, 0.3) * clouds(rng, shape, rng.uniform(0.3, 0.9))
-        speckle += rng.uniform(0.05, 0.25) * clouds(rng, shape, rng.uniform(1.2, 4))
+        speckle += rng.uniform(0.1, 0.3) * clouds(rng, shape, rng.uniform(1.2, 4))
         speckle += rng.uniform(0, 0.4) * clouds(rng, shape, rng.uniform(8, 20))
-        image = _blurred(image * speckle.exp(), rng.uniform(0.3, 1.2))
-        fan = clouds(rng, shape, max(shape) / 3) > rng.uniform(-2, -0.3)
+        image = _blurred(image * speckle.exp(), rng.uniform(0.4, 1.1))
+        fan = field_of_view(rng, shape, 0.25)
         in_head = _painted(codes[:1], self.mask_of(Tissue.AIR, Tissue.HEAD).numpy()) == 0
-        return (image / 1.5).clamp_(0, 1), (fan & in_head).float()
+        seen = (fan & in_head).float()
+        # Where the probe touches, there is a bright rim that no scan shows.
+        rim = (1 - _blurred(seen, 1.5)) * clouds(rng, shape, max(shape) / 4).clamp(min=0)
+        return ((image + rng.uniform(0, 2) * rim) / 1.5).clamp_(0, 1), seen
 
     def _sulci(self, codes: Tensor) -> Tensor:
         """Label maps close narrow sulci, which lie where cortex is far from the white matter."""
         white = _blurred(_painted(codes[:1], self.mask_of(Tissue.WHITE).numpy()), 1.3)
         return _painted(codes, self.mask_of(Tissue.CORTEX).numpy()) * (1 - 6 * white).clamp_(min=0)
+
+
+def field_of_view(rng: np.random.Generator, shape: Sequence[int], least: float) -> Tensor:
+    """Return a mask (1, *shape) of flat sides, at least `least` of the width from the middle."""
+    ndim, normals = len(shape), rng.normal(size=(6, len(shape)))
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    cube = sampling.lattice(sampling.index_to_cube(shape), shape, torch.empty(0)).view(ndim, -1)
+    reach = cube.new_tensor(rng.uniform(2 * least, 1.3, (len(normals), 1)))
+    return (cube.new_tensor(normals) @ cube < reach).all(dim=0).view(1, *shape)
 
 
 def _painted(codes: Tensor, values: np.ndarray) -> Tensor:

@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from napari_reg.deferred import Tensor, torch
-from napari_reg.geometry import Grid, matrices, sampling
+from napari_reg.geometry import Grid, filters, matrices, sampling
 from napari_reg.geometry.level import Level
 from napari_reg.training import chance
-from napari_reg.training.contrasts import Anatomy, Tissue
+from napari_reg.training.contrasts import Anatomy, Tissue, field_of_view
 from napari_reg.training.simulation import SIDE, Simulator
 from napari_reg.training.subjects import Subject, mapped
 
@@ -129,12 +129,12 @@ class SimulatedScans(Source):
         return Crop(first, second, (inner[0], inner[1]), alike=self.kind == "same")
 
     def _with_ultrasound(self, subject: Subject, rng: np.random.Generator) -> Crop:
-        width = _FAN_WIDTH * subject.width * rng.uniform(0.8, 1.25)
+        width = _FAN_WIDTH * subject.width * rng.uniform(0.85, 1.45)
         inner = subject.box.padded(-np.array(subject.box.shape) // 8)
         bent, straight, flow = self.cropping.places(rng, inner, width, _KNOWN_BEND)
         centre = straight.flatten(1)[:, rng.integers(straight[0].numel())]
         waves = straight.new_tensor(rng.normal(0, 12 / width, (4, len(centre))))
-        radius = width * rng.uniform(-0.1, 0.3)
+        radius = width * rng.uniform(-0.05, 0.35)
 
         def with_lesion(places: Tensor) -> Tensor:
             offsets, codes = places.flatten(1) - centre[:, None], _sampled(subject, places)
@@ -144,12 +144,17 @@ class SimulatedScans(Source):
             return codes.masked_fill(inside & grows[codes[0]], self.anatomy.lesion)
 
         codes = [with_lesion(bent), with_lesion(straight)]
-        levels = [_level(self.anatomy.scan(codes[1], self.anatomy.contrast(rng), rng))]
-        if rng.random() < 0.8:
-            levels.insert(0, _level(*self.anatomy.ultrasound(codes[0], rng)))
-        else:
-            levels.insert(0, _level(self.anatomy.scan(codes[0], self.anatomy.contrast(rng), rng)))
-        return Crop(levels[0], levels[1], truth=flow)
+
+        def scan(seen: Tensor) -> Level:
+            image = self.anatomy.scan(seen, self.anatomy.contrast(rng, like_t1=0.75), rng)
+            mottle = chance.clouds(rng, image.shape[1:], rng.uniform(1.5, 4))
+            image *= 1 + mottle * (0.03 + 0.15 * (seen[:1] == self.anatomy.lesion))
+            image = filters.gaussian(image, [round(rng.uniform(0.4, 1.2), 1)] * len(centre))
+            return _level(image, field_of_view(rng, image.shape[1:], 0.4).float())
+
+        is_echo = rng.random() < 0.9
+        fixed = _level(*self.anatomy.ultrasound(codes[0], rng)) if is_echo else scan(codes[0])
+        return Crop(fixed, scan(codes[1]), truth=flow)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ _FOR_ULTRASOUND = {
     "size": 64,
     "stride": 2,
     "widths": (16, 24, 24),
-    "pooling": 1.5,
+    "pooling": 2,
 }
 
 
