@@ -134,6 +134,38 @@ def test_labels_gain_no_new_values_in_a_pyramid(tmp_path):
     assert set(np.unique(back.levels[-1][...])) == {0, 7, 200}
 
 
+def test_labels_are_not_warped_from_an_averaged_pyramid():
+    data = RNG.choice(np.uint8([0, 7, 200]), (64, 64))
+    labels = nr.Image(Held(data, 2), levels=[lazy.halved(data, (0, 1), False)], is_label=True)
+    coarser = nr.resample(labels, nr.Affine.identity(2), onto=labels.grid.resized((20, 20)))
+    assert set(np.unique(coarser.data)) == {0, 7, 200}
+
+
+def test_labels_of_64_bits_are_narrowed_if_they_fit(tmp_path):
+    data = RNG.integers(0, 10**9, (20, 30))
+    path = nr.write_image(nr.Image(Held(data, 2), is_label=True), tmp_path / "a.tif")
+    np.testing.assert_array_equal(tifffile.imread(path), data)
+    with pytest.raises(nr.InputError, match="such large numbers"):
+        nr.write_image(nr.Image(Held(data * 9, 2), is_label=True), tmp_path / "b.tif")
+
+
+def test_a_slide_in_lossless_jpeg_2000_loses_nothing(tmp_path):
+    data = RNG.integers(0, 255, (40, 50, 3), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", data, tile=(32, 32), compression="jpeg2000")
+    path = nr.write_image(nr.read_image(tmp_path / "a.tif"), tmp_path / "b.ome.tif")
+    np.testing.assert_array_equal(tifffile.imread(path), data)
+
+
+@pytest.mark.parametrize("second", [(2, 40, 40), (1, 10, 10)])
+def test_zarr_levels_that_are_no_pyramid_are_refused(tmp_path, second):
+    group = zarr.create_group(tmp_path / "a.zarr")
+    for name, shape in (("0", (2, 20, 20)), ("1", second)):
+        group.create_array(name, shape=shape, dtype="uint8")
+    group.attrs["multiscales"] = [{"axes": [*"cyx"], "datasets": [{"path": "0"}, {"path": "1"}]}]
+    with pytest.raises(nr.InputError, match="damaged"):
+        nr.read_image(tmp_path / "a.zarr")
+
+
 @pytest.mark.parametrize("options", [{}, {"tile": (16, 16), "compression": "jpeg"}])
 def test_a_large_file_that_is_cut_short_is_refused_when_opened(tmp_path, options):
     tifffile.imwrite(
@@ -158,3 +190,14 @@ def test_what_needs_the_whole_of_a_huge_image_refuses_at_once(tmp_path):
     huge = nr.Image(Held(np.broadcast_to(np.uint8(1), (90_000, 90_000)), 2))
     with pytest.raises(nr.InputError, match=r"over 2 GiB.*ome\.tif"):
         nr.write_image(huge, tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("limit", [8, 2**28])
+def test_a_header_that_claims_more_tiles_than_there_are_is_refused(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(tiff, "LARGE_BYTES", limit)
+    data, path = RNG.integers(0, 255, (32, 32), np.uint8), tmp_path / "a.tif"
+    tifffile.imwrite(path, data, tile=(16, 16), compression="jpeg", metadata=None)
+    with tifffile.TiffFile(path, mode="r+b") as file:
+        file.pages[0].tags["ImageLength"].overwrite(64)
+    with pytest.raises(nr.InputError, match="cut short"):
+        nr.read_image(path)

@@ -36,7 +36,7 @@ class Image:
 
     Without them the image is uncalibrated. A last axis of 3 or 4 after two others is colour.
     `mask` marks the valid pixels, and `levels` are coarser copies of `data` over the same extent.
-    A large image's mask may be coarser too.
+    A large image's mask may be coarser too. `channel_names` has one for each channel, or none.
     """
 
     def __init__(
@@ -51,6 +51,7 @@ class Image:
         levels: Sequence[Any] = (),
         is_label: bool = False,
         is_rgb: bool | None = None,
+        channel_names: Sequence[str] = (),
         name: str = "",
         path: Path | None = None,
     ) -> None:
@@ -68,6 +69,12 @@ class Image:
         if self.dtype.kind not in "buif":
             raise InputError(f"Pixels of type {self.dtype} cannot be aligned; use real numbers.")
         self.channels = math.prod(shape[ndim:])
+        self.channel_names = tuple(channel_names)
+        if len(self.channel_names) not in (0, self.channels):
+            raise InputError(
+                f"There are {len(self.channel_names)} channel names for {self.channels} channels; "
+                "give one for each."
+            )
         self.mask = None if mask is None else self._as_mask(mask)
         self.levels = tuple(levels)
         self.is_label = is_label
@@ -89,7 +96,10 @@ class Image:
     def replace(self, **changes: Any) -> Image:
         """Return a copy with some of the constructor's arguments changed."""
         kept = ("data", "grid", "mask", "levels", "is_label", "is_rgb", "name", "path")
-        return Image(**{name: getattr(self, name) for name in kept} | changes)
+        image = Image(**{name: getattr(self, name) for name in kept} | changes)
+        if "channel_names" not in changes and image.channels == self.channels:
+            image.channel_names = self.channel_names
+        return image
 
     @property
     def is_large(self) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 from napari_reg.deferred import Tensor, torch
 from napari_reg.geometry import Grid, Image, Pair, filters, lazy, matrices, tiling
 from napari_reg.geometry.appearance import preparation_for
-from napari_reg.transforms import Affine, Transform, resample
+from napari_reg.transforms import Affine, Transform
+from napari_reg.transforms.resampling import resample_tiles
 
 # In pixels of a tile: its side with the margin, and the margin, which is how far it is slid.
 SIDE = {2: 128, 3: 36}
@@ -64,16 +65,14 @@ class _Side:
         self, transform: Transform, grids: list[Grid], is_mixed: bool
     ) -> tuple[Tensor, Tensor]:
         """Return amounts of tissue (tiles, channels, ...), and where there is data."""
-        seen = [resample(self.level, transform, onto=grid, fill=self.fill) for grid in grids]
-        pixels = np.stack([np.asarray(own.data).reshape(*own.grid.shape, -1) for own in seen])
+        pixels, has_data = resample_tiles(self.level, transform, grids, self.fill)
         values = torch.from_numpy(np.moveaxis(pixels, -1, 1).astype(np.float32, order="C"))
         values = values[:, :3] if self.level.is_rgb else values
         if self.glass is not None:
             values = values.div_(self.glass).clamp_(min=0.02).log_().neg_()
         if is_mixed or values.shape[1] > 3:
             values = values.mean(dim=1, keepdim=True)
-        has_data = torch.from_numpy(np.stack([np.asarray(own.mask) for own in seen]))
-        return values.nan_to_num_(0, 0, 0), has_data[:, None]
+        return values.nan_to_num_(0, 0, 0), torch.from_numpy(has_data)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

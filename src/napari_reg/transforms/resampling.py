@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def resample(
                 f"choose one from {limits.min} to {limits.max}."
             )
     fill = moving.background if fill is None else fill
-    warped = _Warped(moving, transform, onto, fill)
+    warped = _Warped(_exact(moving), transform, onto, fill)
     is_in_memory = isinstance(moving.data, np.ndarray) or matrices.is_tensor(moving.data)
     if warped.nbytes > (lazy.MAX_BYTES // 2 if is_in_memory else lazy.LARGE_BYTES // 8):
         return _lazy_pyramid(moving.with_pyramid(), transform, onto, fill)
@@ -65,12 +66,29 @@ def resample(
     return moving.replace(data=pixels, grid=onto, mask=mask, levels=(), path=None)
 
 
+def resample_tiles(
+    moving: Image, transform: Transform, grids: Sequence[Grid], fill: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pixels (tiles, *shape, channels) on small grids of one shape, and their masks."""
+    warped = _Warped(moving, transform, grids[0], fill)
+    mask = np.zeros((len(grids), *grids[0].shape), bool)
+    data = np.full((*mask.shape, moving.channels), fill, warped.dtype)
+    for grid, pixels, has_data in zip(grids, data, mask):
+        warped.pull(grid, slice(0, moving.channels), pixels, has_data)
+    return data, mask
+
+
 def _lazy_pyramid(moving: Image, transform: Transform, onto: Grid, fill: float) -> Image:
     """Each level is warped from the moving level of its own size, so any zoom is quick."""
-    full = _Warped(moving, transform, onto, fill)
+    full = _Warped(_exact(moving), transform, onto, fill)
     blank = moving.replace(data=full, grid=onto, mask=None, levels=(), path=None)
     grids = [level_grid(onto, own.shape[: onto.ndim]) for own in blank.with_pyramid().levels]
     return blank.replace(levels=[_Warped(moving, transform, grid, fill) for grid in grids])
+
+
+def _exact(moving: Image) -> Image:
+    """The pyramid of a label map may have been averaged, and so hold labels of its own."""
+    return moving.replace(levels=()) if moving.is_label else moving
 
 
 class _Warped(lazy.Derived):
@@ -85,6 +103,7 @@ class _Warped(lazy.Derived):
         super().__init__(moving.data, shape, moving.dtype.newbyteorder("="), onto.ndim)
         self.to_index = Affine(moving.grid.inverse_affine) @ transform
         self.onto, self.fill = onto, fill
+        self.knot_gap = self.to_index.detail / _KNOTS_A_BEND if self.is_large else 0.0
         self.is_nearest = moving.is_label or moving.dtype.kind == "b"
         # float32 places points to a thousandth of a pixel only while coordinates are small.
         far = max(np.abs(onto.corners).max() / onto.spacing.min(), *moving.grid.shape)
@@ -101,26 +120,26 @@ class _Warped(lazy.Derived):
         mask = np.zeros(shape, bool)
         for tile in tiling.boxes(shape, _TILE[max(2, sum(size > 1 for size in shape))]):
             grid = self.onto.sublattice(tiling.sizes(tile), np.add(start, tiling.starts(tile)))
-            self._pull(grid, channels, data[tile], mask[tile])
+            self.pull(grid, channels, data[tile], mask[tile])
         return data, mask
 
     def _positions(self, tile: Grid) -> tuple[Tensor, np.ndarray]:
         """Return where each pixel comes from, as indices (ndim, *shape) counted from an origin."""
-        gap = self.to_index.detail / tile.spacing.max() / _KNOTS_A_BEND
-        if not (self.is_large and gap > 2 and min(tile.shape) > 1):
+        gap = self.knot_gap / tile.spacing.max()
+        if gap <= 2 or min(tile.shape) == 1:
             like = torch.empty(0, dtype=torch.float64 if self.is_far else torch.float32)
             return self.to_index.map_grid(tile, like).contiguous(), np.zeros(self.space, int)
         # On a slide, a transform hardly bends within many pixels, so a few knots tell it all.
         last = np.subtract(tile.shape, 1)
         cells = np.ceil(last / min(gap, _WIDEST_GAP))
-        lattice = tile.sublattice((cells + 1).tolist(), 0, last / cells)
-        knots = np.nan_to_num(self.to_index(lattice.points()), nan=-1)
+        places = np.moveaxis(np.indices(cells.astype(int) + 1), 0, -1) * (last / cells)
+        knots = np.nan_to_num(self.to_index(tile.index_to_world(places)), nan=-1)
         origin = np.floor(knots.reshape(-1, self.space).min(axis=0)).astype(int)
         near = torch.from_numpy(np.moveaxis(knots - origin, -1, 0).astype(np.float32, order="C"))
         mode = "bilinear" if self.space == 2 else "trilinear"
         return F.interpolate(near[None], tile.shape, mode=mode, align_corners=True)[0], origin
 
-    def _pull(self, tile: Grid, channels: slice, data: np.ndarray, mask: np.ndarray) -> None:
+    def pull(self, tile: Grid, channels: slice, data: np.ndarray, mask: np.ndarray) -> None:
         """Write the moving pixels for `tile` into `data` and `mask`."""
         index, origin = self._positions(tile)
         flat, ndim = index.nan_to_num_(-1).flatten(1), self.space
@@ -131,7 +150,7 @@ class _Warped(lazy.Derived):
         if math.prod((high - low + 1).tolist()) > _MAX_SOURCE and max(tile.shape) > 8:
             for part in tiling.boxes(tile.shape, -(-np.array(tile.shape) // 2)):
                 grid = tile.sublattice(tiling.sizes(part), tiling.starts(part))
-                self._pull(grid, channels, data[part], mask[part])
+                self.pull(grid, channels, data[part], mask[part])
             return
         mask[...] = True
         if not (is_inside := (least >= 0).all() and (most <= last).all()):

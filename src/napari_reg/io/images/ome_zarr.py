@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ SIGNATURES = ()
 
 HEADERS = (".zattrs", ".zgroup", ".zarray", "zarr.json")
 _RGB = ["FF0000", "00FF00", "0000FF"]
+_NO_STAIN = re.compile(r"(c|ch|channel)?[\W\d_]*|r|g|b|red|green|blue", re.IGNORECASE)
 
 
 def holds(path: Path) -> bool:
@@ -47,14 +49,24 @@ def read(path: Path, time: int, is_label: bool) -> Image:
         ZarrLevel(path, group[own["path"]], names, time) for own in pyramid["datasets"]
     )
     check_size(path, (full.nbytes,), limit=MAX_LAZY_BYTES)
+    channels = full.shape[full.space :]
+    levels = [own for own in levels if own.space == full.space]
+    if any(own.size > full.size or own.shape[own.space :] != channels for own in levels):
+        raise ValueError("not one pyramid")
     grid = _grid(pyramid, axes, names, full.shape[: full.space])
     shown = described.get("omero", {}).get("channels", [])
-    colours = [own.get("color", "").upper() for own in shown]
-    is_rgb = colours == _RGB or (not colours and full.dtype == np.uint8 and grid.ndim == 2)
     is_small = full.nbytes <= LARGE_BYTES // 8
-    data = [own[...] if is_small else own for own in (full, *levels) if own.space == full.space]
-    is_rgb = is_rgb and full.shape[grid.ndim :] == (3,)
-    return Image(data[0], grid, levels=data[1:], is_rgb=is_rgb, is_label="image-label" in described)
+    data = [own[...] if is_small else own for own in (full, *levels)]
+    labels = [str(own.get("label") or "") for own in shown]
+    is_named = any(labels) and len(labels) == math.prod(channels)
+    return Image(
+        data[0],
+        grid,
+        levels=data[1:],
+        is_rgb=_is_colour(full, shown, labels),
+        is_label="image-label" in described,
+        channel_names=labels if is_named else (),
+    )
 
 
 def write(image: Image, path: Path) -> None:
@@ -91,13 +103,8 @@ def write(image: Image, path: Path) -> None:
     group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": datasets}]
     if image.is_label:
         group.attrs["image-label"] = {"version": "0.4"}
-    elif image.channels == 3 and (image.is_rgb or image.dtype == np.uint8):
-        top = float(np.iinfo(image.dtype).max) if image.dtype.kind == "u" else 1.0
-        window = {"min": 0, "max": top, "start": 0, "end": top}
-        colours = _RGB if image.is_rgb else ["FFFFFF"] * 3
-        group.attrs["omero"] = {
-            "channels": [{"color": own, "window": window, "active": True} for own in colours]
-        }
+    if image.channel_names or (image.channels == 3 and not image.is_label):
+        group.attrs["omero"] = {"channels": _shown_channels(image, arrays[-1])}
 
 
 class ZarrLevel(LazyArray):
@@ -128,6 +135,32 @@ class ZarrLevel(LazyArray):
 
 def _described(group: Any) -> dict[str, Any]:
     return dict(group.attrs.get("ome", group.attrs))
+
+
+def _is_colour(full: ZarrLevel, shown: list[dict[str, Any]], labels: list[str]) -> bool:
+    """Three stains are often shown in red, green and blue too, but then they have names."""
+    stains = {label for label in labels if not _NO_STAIN.fullmatch(label)}
+    if full.shape[full.space :] != (3,) or len(stains) > 1:
+        return False
+    if colours := [own["color"].upper() for own in shown if own.get("color")]:
+        return colours == _RGB
+    return full.dtype == np.uint8 and full.space == 2
+
+
+def _shown_channels(image: Image, smallest: Any) -> list[dict[str, Any]]:
+    """Return each channel's name, colour and range, which viewers need all together."""
+    described = []
+    for number in range(image.channels):
+        values = smallest[number, :: smallest.shape[1] // 64 + 1]
+        values = values[np.isfinite(values)]
+        low, high = float(values.min(initial=0)), float(values.max(initial=1))
+        if image.is_rgb:  # one range for all, or the colours would be off
+            high = float(np.iinfo(image.dtype).max) if image.dtype.kind == "u" else 1.0
+        colour = _RGB[number] if image.is_rgb and image.channels == 3 else "FFFFFF"
+        window = {"min": low, "max": high, "start": low, "end": high}
+        name = {"label": image.channel_names[number]} if image.channel_names else {}
+        described.append({"color": colour, "window": window, "active": True} | name)
+    return described
 
 
 def _grid(

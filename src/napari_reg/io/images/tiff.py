@@ -15,14 +15,16 @@ from napari_reg.geometry.lazy import LARGE_BYTES
 from napari_reg.io.files import MAX_LAZY_BYTES, captured_log, check_size
 from napari_reg.io.images.pixels import check_time, from_channels, storable
 from napari_reg.io.images.tiff_calibration import pixel_size
-from napari_reg.io.images.tiff_pyramid import write_pyramid
-from napari_reg.io.images.tiff_tiles import TiffLevel, can_be_lazy, check_whole, ends_past_its_file
+from napari_reg.io.images.tiff_channels import channel_names
+from napari_reg.io.images.tiff_pyramid import NOT_IN_OME, write_pyramid
+from napari_reg.io.images.tiff_tiles import TiffLevel, can_be_lazy, check_whole
 
 SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".svs", ".ndpi")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # When pages or the description (tag 270) are lost, tifffile logs it and goes on without them.
 _LOSS = re.compile(r"page offset|circular|corrupted|missing|failed to read|TiffTag 270 ")
+_NOT_XML = re.compile(r"[\x00-\x1f]")
 
 
 def read(path: Path, time: int, is_label: bool) -> Image:
@@ -44,10 +46,12 @@ def read(path: Path, time: int, is_label: bool) -> Image:
         else:
             stacks = (_stack(path, level, time) for level in series.levels)
             images = [_as_image(stack, file, number, is_label) for stack in stacks]
-    full, *coarser = images
+        full, *coarser = images
+        names = channel_names(file, number, full.channels)
     if any(map(_LOSS.search, log)):
         raise EOFError(log)
-    return full.replace(levels=[level.data for level in coarser if level.ndim == full.ndim])
+    levels = [level.data for level in coarser if level.ndim == full.ndim]
+    return full.replace(levels=levels, channel_names=names)
 
 
 def write(image: Image, path: Path) -> None:
@@ -58,6 +62,8 @@ def write(image: Image, path: Path) -> None:
     has_planes = image.channels > 1 and not image.is_rgb
     axes = "C" * has_planes + "ZYX"[-image.ndim :] + "S" * image.is_rgb
     metadata: dict[str, Any] = {"axes": axes}
+    if image.channel_names and not image.is_rgb:
+        metadata["Channel"] = {"Name": [_NOT_XML.sub(" ", own) for own in image.channel_names]}
     options: dict[str, Any] = {"photometric": "rgb" if image.is_rgb else "minisblack"}
     if scale := units.conversion(image.grid.unit, "um"):
         sizes = (image.grid.spacing[::-1] * scale).tolist()
@@ -68,8 +74,8 @@ def write(image: Image, path: Path) -> None:
     data = storable(image)
     if not image.is_rgb:
         data = np.moveaxis(data, -1, 0) if has_planes else data[..., 0]
-    is_ome = bool(scale) or "C" in axes or "Z" in axes or path.name.endswith(SUFFIXES[2:4])
-    if is_ome and data.dtype.name in ("int64", "uint64"):  # which OME does not have
+    is_ome = len(metadata) > 1 or "C" in axes or "Z" in axes or path.name.endswith(SUFFIXES[2:4])
+    if is_ome and data.dtype.name in NOT_IN_OME:
         narrow = data.astype(np.int32)
         data = narrow if np.array_equal(narrow, data) else data.astype(float)
     tifffile.imwrite(path, data, ome=is_ome, metadata=metadata, **options)
@@ -117,8 +123,7 @@ def _stack(path: Path, series: Any, time: int) -> np.ndarray:
     pages = len(series)
     by_page = axes[0] == "T" and pages > 1 and pages * page.size == series.size
     check_size(path, (series.nbytes // (times if by_page else 1),))
-    if page.compression != 1 and any(map(ends_past_its_file, filter(None, series))):
-        raise EOFError(path)  # JPEG's decoder would fill in grey
+    check_whole(series)
     if by_page:
         wanted = range(time * pages // times, (time + 1) * pages // times)
         data = series.parent.asarray(key=wanted, series=series).reshape(1, *shape[1:])
@@ -163,7 +168,8 @@ def _grid(shape: tuple[int, ...], file: Any, series: int) -> Grid:
 def _is_colour(page: Any) -> bool:
     from tifffile import PHOTOMETRIC
 
-    return page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    is_decoded = "JP" in getattr(page.compression, "name", "")  # only JPEG's decoders give RGB
+    return page.photometric in (PHOTOMETRIC.RGB, *[PHOTOMETRIC.YCBCR] * is_decoded)
 
 
 def _has_colour_table(file: Any, page: Any) -> bool:

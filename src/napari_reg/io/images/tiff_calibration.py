@@ -25,7 +25,7 @@ def pixel_size(file: Any, series: int) -> tuple[float, float, float] | None:
     """Return x, y, z in µm, or None without a real calibration. An unstated z equals x."""
     page = file.series[series].keyframe
     if file.is_ome:
-        sizes = _from_ome(file.ome_metadata, series)
+        sizes = _from_ome(ome_pixels(file, series).attrib)
     elif file.is_imagej and "unit" in file.imagej_metadata:
         sizes = _from_imagej(file.imagej_metadata, page)
     elif found := re.search(r"\bMPP = (\d*\.?\d+)", page.description):
@@ -39,9 +39,13 @@ def pixel_size(file: Any, series: int) -> tuple[float, float, float] | None:
     return (x, y, z) if _is_size(x) else None
 
 
-def _from_ome(xml: str, series: int) -> list[float]:
-    images = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")
-    stated = images[series].attrib if series < len(images) else {}
+def ome_pixels(file: Any, series: int) -> ElementTree.Element:
+    """Return the element of OME's XML that describes a series, or an empty one."""
+    images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
+    return images[series] if series < len(images) else ElementTree.Element("Pixels")
+
+
+def _from_ome(stated: dict[str, str]) -> list[float]:
     sizes = [
         float(stated.get(f"PhysicalSize{axis}", "nan"))
         * micrometres(stated.get(f"PhysicalSize{axis}Unit", "um"))

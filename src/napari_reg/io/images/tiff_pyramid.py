@@ -16,6 +16,7 @@ from napari_reg.geometry import Image, tiling
 from napari_reg.io.images.pixels import stored_type
 from napari_reg.io.images.pyramid_blocks import TILE, level_shapes, pyramid_blocks
 
+NOT_IN_OME = ("int64", "uint64")
 _JPEG_QUALITY = 90
 Key = tuple[int, ...]  # channel, then a tile's first [z,] y, x
 
@@ -27,8 +28,7 @@ def write_pyramid(
     import tifffile
 
     kind, tile = stored_type(image.dtype), TILE[image.ndim][-2:]
-    if kind.name in ("int64", "uint64"):
-        raise InputError("OME-TIFF cannot hold 64-bit whole numbers; save this as .ome.zarr.")
+    kind = np.dtype("int32") if kind.name in NOT_IN_OME else kind
     is_jpeg = getattr(image.data, "is_lossy", False) and image.is_rgb and kind == np.uint8
     is_jpeg = is_jpeg and image.channels == 3 and not image.is_label
     options |= (
@@ -72,6 +72,10 @@ def _encoded_tiles(
 ) -> dict[Key, bytes]:
     import imagecodecs
 
+    if block.dtype.name in NOT_IN_OME:
+        wide, block = block, block.astype(np.int32)
+        if not np.array_equal(wide, block):
+            raise InputError("OME-TIFF cannot hold such large numbers; save this as .ome.zarr.")
     tiles: dict[Key, Any] = {}
     for plane, own in enumerate(np.split(block, planes, axis=-1)):
         for box in tiling.boxes(block.shape[:-1], (1, *tile)[1 - block.ndim :]):

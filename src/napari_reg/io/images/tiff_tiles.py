@@ -29,20 +29,20 @@ def can_be_lazy(series: Any, axes: str) -> bool:
 
 
 def check_whole(series: Any) -> None:
-    """Raise if the header promises more than the file holds."""
+    """Raise if the header promises more than the file holds. Decoders would fill in the rest."""
     if _is_raw(series):
         is_whole = series.dataoffset + series.nbytes <= series.parent.filehandle.size
     else:
         count = math.prod(series.keyframe.chunked)
         is_whole = all(
-            page and len(page.dataoffsets) >= count and not ends_past_its_file(page)
+            page and len(page.dataoffsets) >= count and not _ends_past_its_file(page)
             for page in series
         )
     if not is_whole:
         raise EOFError
 
 
-def ends_past_its_file(page: Any) -> bool:
+def _ends_past_its_file(page: Any) -> bool:
     return np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size
 
 
@@ -62,7 +62,8 @@ class TiffLevel(LazyArray):
         super().__init__(shape, series.dtype.newbyteorder("="), len(space))
         self.path, self.address, self.axes, self.time = path.absolute(), address, axes, time
         self.stamp = path.stat().st_mtime_ns
-        self.is_lossy = "JPEG" in getattr(series.keyframe.compression, "name", "")
+        # Not JPEG 2000 or XL, which are often used without loss.
+        self.is_lossy = getattr(series.keyframe.compression, "name", "") == "JPEG"
 
     def read(self, box: Box) -> np.ndarray:
         depth, rows, columns, channels = (slice(0, 1), *box)[-4:]
