@@ -10,8 +10,10 @@ from scipy import ndimage
 import napari_reg as nr
 from napari_reg.geometry import lazy, tiling
 from napari_reg.io.images import tiff
+from napari_reg.quality import Support
 from napari_reg.samples.slide import slide_pair
-from napari_reg.slides.support import support_of
+from napari_reg.slides.field import Observations
+from napari_reg.slides.support import CONVINCING, reliability, support_of
 from napari_reg.stages.tiles import Tiles
 
 
@@ -100,6 +102,45 @@ def test_a_fragment_that_moved_on_its_own_is_not_borne_out(slides, result):
     places = torn.fixed.grid.index_to_world([[1650, 1650], [1650, 2500]])
     on_fragment, beside = support_of(torn, result.transform).at(places)
     assert on_fragment < -0.5 < 0.5 < beside
+
+
+def shattered(pixels):
+    for box in tiling.boxes((3000, 3000), 400):
+        down, right = np.random.default_rng(tiling.starts(box)).integers(0, 13, 2)
+        pixels[box] = pixels[down:, right:][box]
+
+
+def broken_off(pixels):
+    pixels[:, 2100:] = np.roll(pixels[:, 2100:], 300, axis=0)
+
+
+@pytest.mark.parametrize(("damage", "moves_glands"), [(shattered, False), (broken_off, True)])
+def test_a_slide_that_is_only_partly_aligned_is_not_ok(slides, damage, moves_glands):
+    damage(pixels := slides.moving.data[...])
+    damaged = slides.moving.replace(data=pixels, levels=())
+    result = nr.register(slides.fixed, damaged)
+    assert result.status == "doubtful"
+    if moves_glands:
+        assert support_of(nr.Pair(slides.fixed, damaged), result.transform).agreeing < 0.85
+
+
+def test_tiles_that_miss_all_over_do_not_speak_but_a_dead_region_does():
+    points = nr.Grid.upright((40, 40), 100).points().reshape(-1, 2)
+    scattered, region = (
+        Support(nr.Affine.identity(2), points, np.where(is_missed, np.nan, 0), 2.0, 100.0)
+        for is_missed in (np.random.default_rng(0).random(1600) < 0.4, points[:, 0] < 1600)
+    )
+    assert reliability(scattered) < 0.7 < CONVINCING < reliability(region)
+
+
+def test_a_smooth_bend_goes_on_past_the_last_tile():
+    lattice = nr.Grid.upright((40, 40), 600)
+    places = lattice.points()
+    radius = np.linalg.norm(places - lattice.centre, axis=-1) / 600
+    true = places + 100 * np.sin(places @ [[1, -2], [2, 1.5]] / 7000)
+    noise = np.random.default_rng(0).normal(0, 0.05, places.shape)
+    found = Observations(lattice, true + noise, (radius < 15) * 1.0).fitted(nr.Affine.identity(2))
+    assert np.linalg.norm(found(places) - true, axis=-1)[radius < 16].max() < 1
 
 
 def test_a_coarse_mask_keeps_tiles_off_what_it_leaves_out(slides, result):

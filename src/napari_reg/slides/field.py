@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any
@@ -16,11 +17,12 @@ from napari_reg.transforms import Affine, DisplacementField, Transform
 from napari_reg.transforms.fitting import fit_matrices
 
 # Which derivative is penalised, and how much against the best observations, simplest first.
-# The third lets a smooth bend go on curving past the last tile, but would carry noise as far.
+# Higher ones let a smooth bend go on curving past the last tile, but would carry noise as far.
 _Model = tuple[int, float]
 _MODELS: list[_Model] = [
     *((2, stiffness) for stiffness in (10_000, 100, 3, 0.3, 0.03, 0.003)),
     *((3, stiffness) for stiffness in (1, 0.03, 0.001)),
+    *((4, stiffness) for stiffness in (0.3, 0.01)),
 ]
 # Away from all tissue the field fades, over about this share of the lattice's width.
 _FADE = 0.1
@@ -101,19 +103,20 @@ class Observations:
         return factors.solve(weights[:, None] * rows)
 
 
-@lru_cache(2)
+@lru_cache(3)
 def _roughness(shape: tuple[int, ...], order: int) -> Any:
     """Return the matrix of the squared derivatives of `order`, and of a faint pull to no shift."""
     from scipy import sparse
 
     energy = sparse.identity(math.prod(shape)) / (_FADE * max(shape)) ** (2 * order)
-    for axes in itertools.product(range(len(shape)), repeat=order):
+    orders = itertools.product(range(len(shape)), repeat=order)
+    for axes, count in Counter(tuple(sorted(axes)) for axes in orders).items():
         along = [
             sparse.csr_matrix(np.diff(np.eye(size), axes.count(axis), axis=0))
             for axis, size in enumerate(shape)
         ]
         derivative = reduce(sparse.kron, along)
-        energy = energy + derivative.T @ derivative
+        energy = energy + count * derivative.T @ derivative
     return energy
 
 

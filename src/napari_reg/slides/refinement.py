@@ -12,11 +12,11 @@ from napari_reg.quality import Support
 from napari_reg.slides import sites
 from napari_reg.slides.field import Observations, borne_out
 from napari_reg.slides.matching import REACH, SIDE, Matcher, Matches
-from napari_reg.slides.support import TOLERANCE
+from napari_reg.slides.support import ENOUGH, TOLERANCE
 from napari_reg.transforms import Transform
 
-# A round counts if this share of its tiles match, and so many. A few are tried first, to see.
-_ENOUGH, _FEWEST, _TRIAL = 0.2, 8, 48
+# A round counts if at least so many of its tiles match. A few are tried first, to see.
+_FEWEST, _TRIAL = 8, 48
 _NEARLY_ALL = 0.97
 
 
@@ -29,6 +29,7 @@ class Round:
         self._nodes = (np.s_[:: self.stride],) * lattice.ndim
         self.chosen = np.zeros_like(tissue)
         self.chosen[self._nodes] = tissue[self._nodes]
+        self.is_blank = np.zeros_like(tissue)
         self.points = lattice.points()[self.chosen]
         self.shifts = np.full(self.points.shape, np.nan)
 
@@ -38,14 +39,15 @@ class Round:
         trial = rows[:: len(rows) // _TRIAL + 1]
         parts, rest = [matcher.at(self.points[trial])], np.setdiff1d(rows, trial)
         yield (done := len(trial))
-        if parts[0].clear_share < _ENOUGH / 2:
+        if parts[0].clear_share < ENOUGH / 2:
             return
         for part in matcher.stepwise(self.points[rest]):
             parts.append(part)
             yield (done := done + len(part.shifts))
         found, order = Matches.joined(parts, self.chosen.ndim), np.argsort([*trial, *rest])
         kept = found.has_structure[order]
-        self.chosen[self.chosen.copy()] = kept
+        self.is_blank[self.chosen] = ~kept
+        self.chosen &= ~self.is_blank
         self.points, self.shifts = self.points[kept], found.shifts[order][kept]
 
     @cached_property
@@ -99,12 +101,14 @@ class Refinement:
         """Refit with a round's matches and return their support, unless they are too few."""
         from scipy import ndimage
 
-        if found.matched < max(_FEWEST, _ENOUGH * len(found.points)):
+        if found.matched < max(_FEWEST, ENOUGH * len(found.points)):
             return None
         targets, weights, is_good = self.seen.targets, self.seen.weights, found.is_good
+        is_far = ndimage.distance_transform_edt(~is_good) > 1.5 * found.stride
         if not weights.any():  # the start stands where tiles have nothing to say
-            is_far = ndimage.distance_transform_edt(~is_good) > 1.5 * found.stride
             weights[self.is_anchor & is_far] = (2 * found.spacing) ** -2
+        # A wider tile there matched only the tissue beside it, which now speaks for itself.
+        weights[found.is_blank & ~is_far] = 0
         places = self.transform(found.points + np.nan_to_num(found.shifts))
         targets[is_good], weights[is_good] = places[is_good[found.chosen]], found.spacing**-2
         fitted = self.seen.fitted(self.start)

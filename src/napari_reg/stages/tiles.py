@@ -10,12 +10,11 @@ from napari_reg.quality import Evidence
 from napari_reg.slides import sites
 from napari_reg.slides.matching import SIDE
 from napari_reg.slides.refinement import Refinement
+from napari_reg.slides.support import CONVINCING, reliability
 from napari_reg.stages.base import Progress, Stage, setting
 from napari_reg.transforms import Transform
 
 _FEWEST = 600  # places, however small the image
-# Tiles speak for the verdict only where nearly all of them match.
-_CONVINCING = 0.9
 
 
 class Tiles(Stage):
@@ -49,7 +48,7 @@ class Tiles(Stage):
             if not (support := refinement.take(own)):
                 continue
             figures = {"pixel": own.spacing, "tried": len(own.points), "matched": own.matched}
-            evidence = Evidence(support=support if support.agreeing >= _CONVINCING else None)
+            evidence = Evidence(support=support if reliability(support) >= CONVINCING else None)
             last = Progress(
                 total,
                 total,

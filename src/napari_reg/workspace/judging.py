@@ -12,6 +12,7 @@ from napari_reg.geometry import Landmarks, Pair
 from napari_reg.quality import Evidence, Verdict, judge
 from napari_reg.quality.rivals import with_rivals
 from napari_reg.quality.verdict import checked
+from napari_reg.slides.support import CONVINCING, support_of
 from napari_reg.workspace.state import State
 
 
@@ -68,6 +69,7 @@ def verdict_of_images(state: State, pair: Pair) -> Verdict:
                 pair = inputs.make_pair(pair.fixed, [pair.moving], request.masks, pair.device)
         pair = replace(pair, landmarks=fit, hinted=is_hinted)
         evidence = with_rivals(pair, state.transform, _pose_evidence(state))
-        return judge(pair, state.transform, evidence)
+        support = support_of(pair, state.transform, CONVINCING)
+        return judge(pair, state.transform, replace(evidence, support=support))
     except InputError as error:  # such as a blank image, which pairs can align all the same
         return Verdict("doubtful", str(error), {})
