@@ -1,10 +1,13 @@
 """Two whole slides in different stains, and QuPath's objects carried from one to the other."""
 
 import json
+import threading
 
 import numpy as np
 import pytest
 from plugin.user import CTRL, SHIFT
+from qtpy.QtCore import Qt
+from scipy import ndimage
 
 import napari_reg as nr
 from napari_reg.samples.slide import slide_pair
@@ -49,6 +52,7 @@ def test_from_opening_two_slides_to_the_warped_one(user, slides, tmp_path):
     user.drag("overlay", grid.centre, (5, 0), SHIFT)
     assert np.linalg.norm(user.state.transform(grid.centre) - automatic(grid.centre)) > 1
     np.testing.assert_allclose(user.state.transform(far), automatic(far))
+    assert "within 2 µm" in user.verdict  # tiles judge a correction too
     user.press("Z", CTRL)
     user.click(dock.landmarks.view_buttons["overlaid"])
 
@@ -69,8 +73,39 @@ def test_from_opening_two_slides_to_the_warped_one(user, slides, tmp_path):
     assert warped.multiscale
     assert not isinstance(warped.data[0], np.ndarray)
 
+    clicked = threading.Event()
+
+    def stop_when_offered(*_):
+        if dock.export.stop.isVisible() and not clicked.is_set():
+            user.click(dock.export.stop, wait=False)
+            clicked.set()
+
+    def hold_the_writer(message, _):
+        if message.endswith("%"):
+            clicked.wait(60)
+
+    dock.bench.told.connect(stop_when_offered)
+    dock.bench.told.connect(hold_the_writer, Qt.ConnectionType.DirectConnection)
+    user.pick_file(dock.export.save, tmp_path / "out")
+    assert "stopped" in user.message
+    assert not [*tmp_path.glob("out"), *tmp_path.glob(".napari-reg*")]
+
     user.pick_file(dock.export.save, tmp_path / "out")
     saved = nr.read_image(tmp_path / "out" / "warped.ome.tif")
     assert saved.grid.matches(grid)
     box = np.s_[1600:1700, 1600:1700]
     assert np.abs(saved.data[box] - warped.data[0][box].astype(int)).mean() < 3
+
+
+def test_aligning_on_one_channel_saves_them_all(user, tmp_path):
+    plane = ndimage.gaussian_filter(np.random.default_rng(0).random((96, 96), np.float32), 2)
+    stack = np.stack([plane, 2 * plane], axis=-1)
+    moving = nr.Image(stack, spacing=(1, 1), channel_names=("CD3", "DAPI"), name="if")
+    user.open_pair(nr.Image(plane, spacing=1, name="nuclei"), moving)
+    user.unfold(user.dock.pair)
+    user.type_in(user.dock.pair.details["moving"].axis_fields[0], "1")
+    assert "DAPI" in user.dock.pair.details["moving"].axis_fields[0].text()
+    assert user.work.workspace.pair.moving.channels == 1
+    user.click(user.dock.registering.go)
+    user.pick_file(user.dock.export.save, tmp_path / "out")
+    assert nr.read_image(tmp_path / "out" / "warped.tif").channel_names == ("CD3", "DAPI")

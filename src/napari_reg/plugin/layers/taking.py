@@ -54,6 +54,17 @@ class Taken:
     def index_to_napari(self) -> np.ndarray:
         return np.linalg.inv(self.to_world) @ self.image.grid.affine
 
+    def with_all_channels(self) -> Image:
+        """Return the image with the other channels of its file, if only one was chosen."""
+        origin, choice = origin_of(self.layer), self.choice
+        if (
+            origin
+            and origin.image.ndim == choice.ndim
+            and any(own is not None for own in choice.index)
+        ):
+            return take(self.layer, replace(choice, index=(None,))).image
+        return self.image
+
     def data_to_world(self, layer: Layer) -> np.ndarray:
         """Return the matrix from another layer's spatial data coordinates to this image's world."""
         ndim = self.image.ndim
@@ -135,7 +146,8 @@ def take(layer: Layer, choice: Choice) -> Taken:
             image = io.read_image(image.path, time=choice.time).replace(grid=image.grid, path=None)
         if choice.index and choice.index[0] is not None:
             levels = [lazy.channel(level, choice.index[0]) for level in (image.data, *image.levels)]
-            image = image.replace(data=levels[0], levels=levels[1:], path=None)
+            names = image.channel_names[choice.index[0] :][:1]
+            image = image.replace(data=levels[0], levels=levels[1:], channel_names=names, path=None)
         grid = replace(image.grid, affine=origin.to_world @ to_napari)
         if (unit := unit_of(layer)) != grid.unit:
             grid = replace(grid, unit=unit, affine=to_unit(layer, grid.ndim) @ grid.affine)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import threading
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from napari.layers import Layer
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QApplication
 
+from napari_reg.errors import RegistrationError
 from napari_reg.io.images.pyramid_blocks import reporting
 from napari_reg.plugin.bench import Work
 from napari_reg.plugin.keeping import Keeper
@@ -34,6 +38,8 @@ from napari_reg.workspace.state import SIDES, other
 
 
 class ExportSection(Section):
+    _streaming = Signal(bool)  # whether a large image is being written
+
     def __init__(self, keeper: Keeper) -> None:
         super().__init__("5  Export", "Layers, formats, scripts")
         self.keeper, self.pairing, self.bench = keeper, keeper.pairing, keeper.bench
@@ -43,6 +49,11 @@ class ExportSection(Section):
             "Write the aligned image, transforms, landmarks and a report to a new folder.",
             partial(self._ask_for_folder, "aligned", self._save_result),
         )
+        self._stopping = threading.Event()
+        self.stop = button("Stop saving", "Leave the folder as it was.", self._stopping.set)
+        self.stop.hide()
+        self._streaming.connect(self.stop.setVisible)
+        self._streaming.connect(self.save.setHidden)
         self.save_work = button(
             "Save work…",
             "Keep the pair, landmarks and whole history, to go on later.",
@@ -85,7 +96,7 @@ class ExportSection(Section):
             row(self.synthesise),
             row(self.copy_python, self.copy_command),
         )
-        self.lay_out(self.annotations, row(self.save, self.save_work, self.open_work))
+        self.lay_out(self.annotations, row(self.save, self.stop, self.save_work, self.open_work))
         self.pairing.changed.connect(self._list_layers)
         self.bench.settled.connect(self._refresh)
         self._list_layers()
@@ -133,11 +144,18 @@ class ExportSection(Section):
     def _save_result(self, work: Work, folder: Path) -> None:
         state, pair = work.workspace.state, work.workspace.pair
         sources = [own.layer.source.path for own in work.taken.values() if own.layer.source.path]
+        whole = work.taken["moving"].with_all_channels()
 
         def write() -> str:
             result = result_of(state, pair)
-            with reporting(lambda share: self.bench.tell(f"Saving… {share:.0%}")):
-                result.save(folder, inputs=sources)
+            if whole.channels > pair.moving.channels:
+                result = replace(result, moving=whole)
+            self._stopping.clear()
+            try:
+                with reporting(self._on_written):
+                    result.save(folder, inputs=sources)
+            finally:
+                self._streaming.emit(False)
             return f"Saved in {folder}, with the status '{result.status}'."
 
         def done(message: str) -> None:
@@ -147,6 +165,12 @@ class ExportSection(Section):
 
         self.bench.tell("Saving…")
         self.bench.chores.submit(write, done)
+
+    def _on_written(self, share: float) -> None:
+        if self._stopping.is_set():
+            raise RegistrationError("Saving was stopped, and the folder is as it was.")
+        self._streaming.emit(True)
+        self.bench.tell(f"Saving… {share:.0%}")
 
     def _open_work(self) -> None:
         kinds = f"Saved work ({INDEX})"

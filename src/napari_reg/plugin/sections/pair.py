@@ -175,6 +175,8 @@ class SideDetails(QWidget):
             size, name = taking.levels_of(layer)[0].shape[axis], layer.axis_labels[axis]
             field = self._number(-1 if origin else 0, size - 1, -1 if index is None else index)
             field.setSpecialValueText("all" if origin else "")
+            if origin and index is not None and origin.image.channel_names:
+                field.setSuffix(f"  {origin.image.channel_names[index]}")
             field.valueChanged.connect(self._set_index)
             self.axis_fields.append(field)
             self.rows.addRow(
