@@ -1,4 +1,4 @@
-"""TIFF: plain, OME, ImageJ and pyramidal."""
+"""Reading TIFF: plain, OME, ImageJ and pyramidal."""
 
 from __future__ import annotations
 
@@ -10,21 +10,20 @@ from typing import Any
 import numpy as np
 
 from napari_reg.errors import InputError
-from napari_reg.geometry import Grid, Image, units
+from napari_reg.geometry import Grid, Image
 from napari_reg.geometry.lazy import LARGE_BYTES
 from napari_reg.io.files import MAX_LAZY_BYTES, captured_log, check_size
-from napari_reg.io.images.pixels import check_time, from_channels, storable
+from napari_reg.io.images.pixels import check_time, from_channels
 from napari_reg.io.images.tiff_calibration import pixel_size
 from napari_reg.io.images.tiff_channels import channel_names
-from napari_reg.io.images.tiff_pyramid import NOT_IN_OME, write_pyramid
 from napari_reg.io.images.tiff_tiles import TiffLevel, can_be_lazy, check_whole
+from napari_reg.io.images.tiff_writing import write as write
 
 SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".svs", ".ndpi")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # When pages or the description (tag 270) are lost, tifffile logs it and goes on without them.
 _LOSS = re.compile(r"page offset|circular|corrupted|missing|failed to read|TiffTag 270 ")
-_NOT_XML = re.compile(r"[\x00-\x1f]")
 
 
 def read(path: Path, time: int, is_label: bool) -> Image:
@@ -52,33 +51,6 @@ def read(path: Path, time: int, is_label: bool) -> Image:
         raise EOFError(log)
     levels = [level.data for level in coarser if level.ndim == full.ndim]
     return full.replace(levels=levels, channel_names=names)
-
-
-def write(image: Image, path: Path) -> None:
-    import tifffile
-
-    if path.suffix in (".svs", ".ndpi"):
-        raise InputError("A scanner's own format is not written; save this as .ome.tif.")
-    has_planes = image.channels > 1 and not image.is_rgb
-    axes = "C" * has_planes + "ZYX"[-image.ndim :] + "S" * image.is_rgb
-    metadata: dict[str, Any] = {"axes": axes}
-    if image.channel_names and not image.is_rgb:
-        metadata["Channel"] = {"Name": [_NOT_XML.sub(" ", own) for own in image.channel_names]}
-    options: dict[str, Any] = {"photometric": "rgb" if image.is_rgb else "minisblack"}
-    if scale := units.conversion(image.grid.unit, "um"):
-        sizes = (image.grid.spacing[::-1] * scale).tolist()
-        metadata |= {f"PhysicalSize{axis}": size for axis, size in zip("XYZ", sizes)}
-        options |= {"resolution": (1e4 / sizes[0], 1e4 / sizes[1]), "resolutionunit": "CENTIMETER"}
-    if image.is_large:
-        return write_pyramid(image, path, metadata, options)
-    data = storable(image)
-    if not image.is_rgb:
-        data = np.moveaxis(data, -1, 0) if has_planes else data[..., 0]
-    is_ome = len(metadata) > 1 or "C" in axes or "Z" in axes or path.name.endswith(SUFFIXES[2:4])
-    if is_ome and data.dtype.name in NOT_IN_OME:
-        narrow = data.astype(np.int32)
-        data = narrow if np.array_equal(narrow, data) else data.astype(float)
-    tifffile.imwrite(path, data, ome=is_ome, metadata=metadata, **options)
 
 
 def _is_left_on_disk(path: Path, file: Any, series: Any) -> bool:

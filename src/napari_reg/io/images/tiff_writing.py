@@ -1,8 +1,9 @@
-"""Writing a large image as a tiled, pyramidal OME-TIFF, in bounded memory."""
+"""Writing TIFF. A large image becomes a tiled, pyramidal OME-TIFF, in bounded memory."""
 
 from __future__ import annotations
 
 import itertools
+import re
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -12,23 +13,51 @@ from typing import Any
 import numpy as np
 
 from napari_reg.errors import InputError
-from napari_reg.geometry import Image, tiling
-from napari_reg.io.images.pixels import stored_type
+from napari_reg.geometry import Image, tiling, units
+from napari_reg.io.images.pixels import storable, stored_type
 from napari_reg.io.images.pyramid_blocks import TILE, level_shapes, pyramid_blocks
 
-NOT_IN_OME = ("int64", "uint64")
+_NOT_IN_OME = ("int64", "uint64")
+_NOT_XML = re.compile(r"[\x00-\x1f]")
 _JPEG_QUALITY = 90
 Key = tuple[int, ...]  # channel, then a tile's first [z,] y, x
 
 
-def write_pyramid(
+def write(image: Image, path: Path) -> None:
+    import tifffile
+
+    if path.suffix in (".svs", ".ndpi"):
+        raise InputError("A scanner's own format is not written; save this as .ome.tif.")
+    has_planes = image.channels > 1 and not image.is_rgb
+    axes = "C" * has_planes + "ZYX"[-image.ndim :] + "S" * image.is_rgb
+    metadata: dict[str, Any] = {"axes": axes}
+    if image.channel_names and not image.is_rgb:
+        metadata["Channel"] = {"Name": [_NOT_XML.sub(" ", own) for own in image.channel_names]}
+    options: dict[str, Any] = {"photometric": "rgb" if image.is_rgb else "minisblack"}
+    if scale := units.conversion(image.grid.unit, "um"):
+        sizes = (image.grid.spacing[::-1] * scale).tolist()
+        metadata |= {f"PhysicalSize{axis}": size for axis, size in zip("XYZ", sizes)}
+        options |= {"resolution": (1e4 / sizes[0], 1e4 / sizes[1]), "resolutionunit": "CENTIMETER"}
+    if image.is_large:
+        return _write_pyramid(image, path, metadata, options)
+    data = storable(image)
+    if not image.is_rgb:
+        data = np.moveaxis(data, -1, 0) if has_planes else data[..., 0]
+    is_ome = len(metadata) > 1 or "C" in axes or "Z" in axes or ".ome" in path.suffixes
+    if is_ome and data.dtype.name in _NOT_IN_OME:
+        narrow = data.astype(np.int32)
+        data = narrow if np.array_equal(narrow, data) else data.astype(float)
+    tifffile.imwrite(path, data, ome=is_ome, metadata=metadata, **options)
+
+
+def _write_pyramid(
     image: Image, path: Path, metadata: dict[str, Any], options: dict[str, Any]
 ) -> None:
     """Colour slides that came as JPEG leave as JPEG, and all else without loss."""
     import tifffile
 
     kind, tile = stored_type(image.dtype), TILE[image.ndim][-2:]
-    kind = np.dtype("int32") if kind.name in NOT_IN_OME else kind
+    kind = np.dtype("int32") if kind.name in _NOT_IN_OME else kind
     is_jpeg = getattr(image.data, "is_lossy", False) and image.is_rgb and kind == np.uint8
     is_jpeg = is_jpeg and image.channels == 3 and not image.is_label
     options |= (
@@ -72,7 +101,7 @@ def _encoded_tiles(
 ) -> dict[Key, bytes]:
     import imagecodecs
 
-    if block.dtype.name in NOT_IN_OME:
+    if block.dtype.name in _NOT_IN_OME:
         wide, block = block, block.astype(np.int32)
         if not np.array_equal(wide, block):
             raise InputError("OME-TIFF cannot hold such large numbers; save this as .ome.zarr.")
