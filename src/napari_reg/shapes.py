@@ -5,8 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,13 +12,11 @@ import numpy as np
 from napari_reg import inputs
 from napari_reg.errors import InputError, LandmarkError
 from napari_reg.geometry import Image, Landmarks, Pair, matrices
-from napari_reg.geometry.image import to_numpy
-from napari_reg.io import meshes, tables
-from napari_reg.io.result_folder import OVERLAY
-from napari_reg.io.shape_overlay import write_shape_overlay
+from napari_reg.io.shape_results import attachments
 from napari_reg.pointsets import structures
-from napari_reg.pointsets.labels import shape_of_labels
+from napari_reg.pointsets.pairing import as_shapes
 from napari_reg.pointsets.shape import Shape
+from napari_reg.pointsets.shape import warp_shape as warp_shape
 from napari_reg.pointsets.verdict import folded_share, judge
 from napari_reg.quality import Verdict
 from napari_reg.quality.verdict import checked
@@ -28,13 +24,11 @@ from napari_reg.result import Result
 from napari_reg.stages import Progress, Shapes, Stage
 from napari_reg.transforms import Transform
 
-STRUCTURES = "structures.csv"
-
 
 def register_points(
     fixed: Any,
     moving: Any,
-    recipe: Shapes | Sequence[Stage] | None = None,
+    recipe: str | Shapes | Sequence[Stage] | None = None,
     *,
     on_progress: Callable[[Progress], object] = lambda progress: None,
     **options: Any,
@@ -55,7 +49,7 @@ def register_points(
 def register_points_steps(
     fixed: Any,
     moving: Any,
-    recipe: Shapes | Sequence[Stage] | None = None,
+    recipe: str | Shapes | Sequence[Stage] | None = None,
     *,
     landmarks: Landmarks | None = None,
     initial: Transform | None = None,
@@ -69,7 +63,7 @@ def register_points_steps(
     initial: the transform to start from, instead of searching.
     """
     began, stage = time.perf_counter(), stage_of(recipe, **settings)
-    fixed, moving = as_shapes(fixed, moving, stage)
+    fixed, moving = as_shapes(fixed, moving, stage.use)
     # Stand-ins with no pixels, for what images and shapes have in common.
     own, other = (Image(np.broadcast_to(0, s.grid.shape), s.grid) for s in (fixed, moving))
     pair = Pair(own, other)
@@ -89,6 +83,7 @@ def register_points_steps(
 
     figures["folded_share"] = folded_share(transform, fixed.grid)
     figures["structures"] = structures.structure_table(fixed, moving, transform, figures["filled"])
+    figures["unshared_labels"] = structures.unshared_labels(fixed, moving)
     verdict = judge(figures, moving.unit, pair.is_calibrated)
     has_images = fixed.image and moving.image
     return Result(
@@ -103,10 +98,7 @@ def register_points_steps(
         fixed=fixed.image if has_images else None,
         moving=moving.image if has_images else None,
         names={"fixed": _file_name(fixed), "moving": _file_name(moving)},
-        attachments={
-            "structures": (STRUCTURES, partial(write_structures, figures["structures"])),
-            **({} if has_images else _pictures(fixed, moving, transform)),
-        },
+        attachments=attachments(fixed, moving, transform, figures["structures"]),
     )
 
 
@@ -114,60 +106,12 @@ def is_for_shapes(recipe: Sequence[Any]) -> bool:
     return len(recipe) == 1 and isinstance(recipe[0], Shapes)
 
 
-def stage_of(recipe: Stage | Sequence[Any] | None, **settings: Any) -> Shapes:
-    listed = [recipe or Shapes()] if isinstance(recipe, Stage | None) else list(recipe)
+def stage_of(recipe: str | Stage | Sequence[Any] | None, **settings: Any) -> Shapes:
+    recipe = None if recipe in ("auto", "shapes") else recipe
+    listed: list[Any] = [recipe or Shapes()] if isinstance(recipe, Stage | None) else list(recipe)
     if not is_for_shapes(listed):
         raise InputError("This recipe is for images; give one whose only stage is 'shapes'.")
     return Shapes(**listed[0].model_dump() | settings)
-
-
-def as_shapes(fixed: Any, moving: Any, stage: Shapes) -> tuple[Shape, Shape]:
-    """Two label maps give the same kind of shape, whichever the fixed one suggests."""
-    shapes, use = [], stage.use
-    for given in (fixed, moving):
-        if isinstance(given, Image):
-            shape = shape_of_labels(given.replace(is_label=True), use)
-            use = "centres" if shape.labels is None else "surfaces"
-        elif isinstance(given, Shape):
-            shape = given
-        else:
-            shape = Shape(to_numpy(given) if matrices.is_tensor(given) else given)
-        shapes.append(shape)
-    if shapes[0].ndim != shapes[1].ndim:
-        raise InputError(
-            f"The fixed shape is {shapes[0].ndim}D but the moving one {shapes[1].ndim}D; "
-            "choose two of one kind."
-        )
-    return shapes[0], shapes[1]
-
-
-def warp_shape(moving: Shape, transform: Transform) -> Shape:
-    """Return a shape of the moving world where it lies in the fixed one."""
-    points = transform.inverse()(moving.points)
-    return Shape(points, moving.faces, moving.labels, transform.fixed_unit, name=moving.name)
-
-
-def write_structures(rows: list[dict[str, Any]], path: Path) -> None:
-    tables.write_table(path, structures.COLUMNS, [list(row.values()) for row in rows])
-
-
-def warped_name(moving: Shape) -> str:
-    suffix = moving.path.suffix.lower() if moving.path else ""
-    if moving.faces is not None and moving.ndim == 3:
-        return "warped" + (suffix if suffix in meshes.MESH_SUFFIXES else ".ply")
-    return "warped.ply" if suffix == ".ply" else "warped.csv"
-
-
-def _pictures(fixed: Shape, moving: Shape, transform: Transform) -> dict[str, Any]:
-    def draw(path: Path) -> None:
-        some = moving.points[:: 1 + len(moving.points) // 50_000]
-        before = some * moving.scale_to(fixed)
-        write_shape_overlay(fixed.points, before, transform.inverse()(some), path)
-
-    def write(path: Path) -> None:
-        meshes.write_shape(warp_shape(moving, transform), path)
-
-    return {"warped": (warped_name(moving), write), "overlay": (OVERLAY, draw)}
 
 
 def _file_name(shape: Shape) -> str:

@@ -68,6 +68,8 @@ def test_labels_give_a_table_and_a_cancelled_run_changes_nothing(window, dock, p
     assert float(dock.table.item(2, 3).text()) == pytest.approx(60, abs=4)
     outcome, layers = dock.outcome, list(window.layers)
     dock.go.click()
+    dock.presets._read(tmp_path / "missing.json")  # which must not hide Cancel
+    assert dock.cancel.isVisibleTo(dock)
     press(dock, dock.cancel)
     assert (dock.outcome, list(window.layers)) == (outcome, layers)
 

@@ -6,6 +6,7 @@ from shapes.cases import animal, cells, discs, error, motion, pebble
 import napari_reg as nr
 from napari_reg.pointsets.labels import shape_of_labels
 from napari_reg.pointsets.shape import Shape
+from napari_reg.samples.creature import Creature
 from napari_reg.stages import Linear
 
 
@@ -94,6 +95,11 @@ def test_label_maps_give_each_structures_growth_and_start_an_image_stage():
     assert (onward.warp(moving).data == fixed.data).mean() > 0.97
 
 
+def test_labels_that_one_side_lacks_are_named():
+    other = discs().replace(data=np.where(discs().data == 5, 7, discs().data))
+    assert "the labels 5, 7." in nr.register_points(discs(), other).reason
+
+
 def test_many_like_objects_are_taken_for_cells():
     mask = np.zeros((100, 100), bool)
     mask[4::10, 6::10] = mask[5::10, 6::10] = True
@@ -137,7 +143,7 @@ def test_a_degenerate_cloud_stays_on_itself(points):
         (np.zeros((9, 2)), {}, "one spot"),
         (np.eye(2), {}, "2 points"),
         (np.eye(5, 3), {}, "3D but the moving one 2D"),
-        (np.full((9, 2), np.nan), {}, "not numbers"),
+        (np.full((9, 2), np.nan), {}, "fixed shape has coordinates that are not numbers"),
         ("cat.ply", {}, "not a table"),
         (np.eye(5, 2)[[0, 1] * 3], {}, "different points"),
         (np.random.default_rng(0).random((9, 2)), {"rings": 0}, "rings"),
@@ -147,3 +153,45 @@ def test_a_degenerate_cloud_stays_on_itself(points):
 def test_bad_input_is_explained(fixed, options, words):
     with pytest.raises(nr.InputError, match=words):
         nr.register_points(fixed, np.random.default_rng(0).random((9, 2)), **options)
+
+
+def _at_height(points, z=0.0):
+    return np.column_stack([points, np.broadcast_to(z, len(points))])
+
+
+def test_the_cells_of_a_flat_section_are_judged_as_cells_in_3d_too():
+    fixed, moving, truth = cells(2, 300)
+    strangers = _at_height(cells(2, 300, seed=1)[0])
+    assert nr.register_points(_at_height(fixed), strangers).status != "ok"
+    assert nr.register_points(_at_height(fixed), _at_height(moving, 5)).status == "ok"
+    result = nr.register_points(fixed, _at_height(moving), "shapes")
+    assert error(result.transform, fixed[fixed[:, 0] > 100], truth(fixed[fixed[:, 0] > 100])) < 1.5
+
+
+@pytest.mark.parametrize(("count", "ndim"), [(5, 2), (8, 2), (8, 3)])
+def test_a_few_points_are_ok_only_if_they_are_the_same(count, ndim):
+    random = np.random.default_rng(0)
+    for fixed, other in random.uniform(0, 100, (3, 2, count, ndim)):
+        assert nr.register_points(fixed, other).status != "ok"
+    same = motion(ndim)(fixed) + random.normal(0, 1, fixed.shape)
+    assert nr.register_points(fixed, same).status == "ok"
+
+
+def test_a_lattice_or_a_line_does_not_settle_the_pose():
+    lattice = 10.0 * np.indices((12, 15)).reshape(2, -1).T
+    assert nr.register_points(lattice[45:], lattice[:-45]).status == "doubtful"
+    assert nr.register_points(lattice, lattice, initial=nr.Affine.identity(2)).status == "ok"
+    line = np.random.default_rng(0).random((60, 1)) * (100, 0, 0)
+    assert "one line" in nr.register_points(line, motion(3)(line)).reason
+
+
+def test_an_unstated_change_of_scale_is_told():
+    fixed = cells(2, 100)[0]
+    assert "1000 times the size" in nr.register_points(fixed, 1000 * fixed).reason
+
+
+def test_limbs_that_touch_do_not_lead_the_match_astray():
+    figure, random = Creature.of(2, 2), np.random.default_rng(2)
+    fixed, other = figure.skin(400, random), figure.skin(400, random)
+    moving, truth = (motion(2)(figure.posed(side, 32, 50)) for side in (other, fixed))
+    assert error(nr.register_points(fixed, moving).transform, fixed, truth) < 5

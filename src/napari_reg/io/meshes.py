@@ -1,8 +1,10 @@
-"""Meshes and point clouds. Their coordinates are taken as they are stored, with no unit."""
+"""Meshes and point clouds. Coordinates are taken as stored; only a table can state a unit."""
 
 from __future__ import annotations
 
 import re
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,12 @@ import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.io.files import atomic, captured_log, reading
-from napari_reg.io.landmarks import LANDMARK_SUFFIXES, read_points, write_points
+from napari_reg.io.landmarks import LANDMARK_SUFFIXES, coordinates, read_point_file, write_points
 from napari_reg.pointsets.shape import Shape
 
 MESH_SUFFIXES = (".ply", ".obj", ".off", ".stl")
 SHAPE_SUFFIXES = (*MESH_SUFFIXES, *LANDMARK_SUFFIXES)
+_SINGLE_PRECISION = (".ply", ".stl")
 _MAX_BYTES = 500_000_000
 
 
@@ -28,7 +31,10 @@ def read_shape(path: str | Path, *, format: str | None = None) -> Shape:
     if not is_shape_file(path):
         raise InputError(f"'{path}' is not a shape; choose a PLY, OBJ, OFF, STL or CSV file.")
     if path.suffix.lower() not in MESH_SUFFIXES:
-        return Shape(read_points(path, format=format), name=path.stem, path=path)
+        table = read_point_file(path, format=format)
+        shape = Shape(table.points, name=path.stem, path=path, table=table)
+        unit = coordinates.unit_of(table.system, shape.ndim)
+        return shape if unit == "px" else replace(shape, unit=unit)
     import trimesh
 
     kind = path.suffix.lower()[1:]
@@ -38,7 +44,7 @@ def read_shape(path: str | Path, *, format: str | None = None) -> Shape:
                 f"'{path}' is over the limit of {_MAX_BYTES // 10**6} MB; thin it out."
             )
         # From a stream and with no materials, so that no other file is opened.
-        with path.open("rb") as file:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of textures
             options: dict[str, Any] = {
                 "process": False,
                 "maintain_order": True,
@@ -52,9 +58,19 @@ def read_shape(path: str | Path, *, format: str | None = None) -> Shape:
             if not (points and np.array_equal(points[-1], part.vertices)):
                 points.append(np.asarray(part.vertices))
             faces.append(own + sum(map(len, points[:-1])))
-        if sum(map(len, faces)) < _promised_faces(path):
+        shape = Shape(np.vstack(points), np.vstack(faces), name=path.stem, path=path)
+        if sum(map(len, faces)) < _promised_faces(path) or (kind == "obj" and _is_cut(shape, path)):
             raise ValueError("faces are missing")
-        return Shape(np.vstack(points), np.vstack(faces), name=path.stem, path=path)
+        return shape
+
+
+def _is_cut(shape: Shape, path: Path) -> bool:
+    """An OBJ file states no counts, but a cut one ends within a line and leaves vertices bare."""
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        is_ended = file.read() in b"\r\n"
+    faces = shape.faces
+    return not is_ended and faces is not None and len(np.unique(faces)) < len(shape.points)
 
 
 def _promised_faces(path: Path) -> int:
@@ -70,16 +86,31 @@ def write_shape(shape: Shape, path: str | Path) -> Path:
     path = Path(path)
     kind = path.suffix.lower()
     if kind not in MESH_SUFFIXES:
-        return write_points(shape.points, path)
+        grid = shape.grid if shape.unit in ("um", "mm") and not shape.image else None
+        is_kept = shape.table and len(shape.table.points) == len(shape.points)
+        # In the shape's own unit, whichever the table had.
+        like = shape.table._replace(system="world") if is_kept else None
+        return write_points(shape.points, path, grid, like=like)
     if shape.ndim == 2 or (shape.faces is None and kind != ".ply"):
         raise InputError(f"A {kind} file cannot hold these points; write them as .csv.")
+    if not keeps_detail(kind, shape.points):
+        raise InputError(
+            f"A {kind} file would round points this far from the origin; write .obj or .csv."
+        )
     import trimesh
 
+    # Text formats have a fixed number of decimals, which must suit even a cell in metres.
+    digits = max(8, 8 - int(np.log10(np.ptp(shape.points, axis=0).max())))
     made: Any
     if shape.faces is None:
         made = trimesh.PointCloud(shape.points)
     else:
         made = trimesh.Trimesh(shape.points, shape.faces, process=False)
     with atomic(path) as draft:
-        made.export(draft, kind[1:])
+        made.export(draft, kind[1:], **({} if kind in _SINGLE_PRECISION else {"digits": digits}))
     return path
+
+
+def keeps_detail(suffix: str, points: np.ndarray) -> bool:
+    rounding = np.abs(points).max() * np.finfo(np.float32).eps
+    return suffix not in _SINGLE_PRECISION or bool(rounding < 1e-3 * np.ptp(points, axis=0).max())

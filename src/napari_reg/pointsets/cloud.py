@@ -62,11 +62,15 @@ class Cloud:
     def normals(self) -> np.ndarray:
         return self._local_axes[1][..., 0]
 
-    @property
-    def thickness(self) -> float:
-        """The usual ratio of a neighbourhood's least variance to its greatest."""
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """The standard deviations along the principal axes, the least first."""
+        return np.sqrt(np.linalg.eigvalsh(np.cov(self.points.T)).clip(min=0))
+
+    def thickness(self, ndim: int) -> float:
+        """Return the usual ratio of least to greatest variance on a neighbourhood's main axes."""
         variances = self._local_axes[0]
-        return float(np.median(variances[:, 0] / (variances[:, -1] + 1e-30)))
+        return float(np.median(variances[:, -ndim] / (variances[:, -1] + 1e-30)))
 
     @cached_property
     def _local_axes(self) -> tuple[np.ndarray, np.ndarray]:

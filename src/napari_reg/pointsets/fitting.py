@@ -24,6 +24,7 @@ class Trial(NamedTuple):
     fit: Fit
     misfit: float
     unshared: float  # the part of it that comes from one shape having more than the other
+    strain: float
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ class Fitter:
             fit = self._descended(fit, start.pulls, rounds=6, probes=500)
         return self._judged(start, fit)
 
-    def finished(self, trial: Trial) -> Trial:
-        """Fit to the end. Shapes that were matched as wholes are also tried by transport."""
+    def finished(self, trial: Trial, as_wholes: bool) -> Trial:
+        """Fit to the end. Shapes that are matched `as_wholes` are also tried by transport."""
         if trial.start.exact:
             return trial
         fits = [trial.fit]
-        if trial.start.pulls:
+        if as_wholes:
             fit, sides = trial.fit, (self.working.fixed.sketch, self.working.moving.sketch)
             for blur in np.geomspace(0.55, 0.06, 24).tolist():
                 fit = self._improved(fit, transport_pulls(*sides, fit.points, blur))
@@ -97,7 +98,7 @@ class Fitter:
         misfit += _STRAIN_WEIGHT * strain + _SCALE_WEIGHT * resizing
         if len((pinned := self._pinned(fit)).rows):
             misfit += lengths(fit.points[pinned.rows] - pinned.targets).mean()
-        return Trial(start, fit, float(misfit), float(abs(there.mean() - back.mean()) / 2))
+        return Trial(start, fit, float(misfit), float(abs(there.mean() - back.mean()) / 2), strain)
 
 
 def _tempered(pulls: Pulls, fit: Fit) -> Pulls:

@@ -46,8 +46,13 @@ class Sketch:
 
     @cached_property
     def is_filled(self) -> bool:
-        """Whether the points fill an area or a volume, rather than lie on its outline."""
-        return not self.is_mesh and self.samples.thickness > _THICK[self.samples.ndim]
+        """Whether the points fill an area or a volume, rather than lie on its outline.
+
+        A flat cloud in 3D, such as the cells of a thin section, need only fill its plane.
+        """
+        least, middle = self.samples.widths[:2]
+        ndim = 2 if least < min(0.25 * middle, self.samples.spacing) else self.samples.ndim
+        return not self.is_mesh and self.samples.thickness(ndim) > _THICK[ndim]
 
     @property
     def is_surface(self) -> bool:

@@ -18,6 +18,8 @@ from napari_reg.pointsets.working import Working
 _DIFFERENT = 0.3
 # Misfits within this ratio are a tie.
 TIE = 1.08
+# Above this strain limbs have moved far, and may have come to touch.
+_BENT = 0.06
 
 
 class Found(NamedTuple):
@@ -40,7 +42,8 @@ Step = tuple[float, np.ndarray, float]
 def search(working: Working, blend_on: Callable[[Sketch], Blend]) -> Generator[Step, None, Found]:
     # Where limbs touch, distances along the shape are cut short, so the more open shape is bent.
     fixed, moving = working.fixed.sketch, working.moving.sketch
-    is_reversed = fixed.is_surface and moving.is_surface and moving.openness > 1.05 * fixed.openness
+    are_surfaces = fixed.is_surface and moving.is_surface
+    is_reversed = are_surfaces and moving.openness > 1.05 * fixed.openness
     working = working.reversed() if is_reversed else working
     forward = np.linalg.inv if is_reversed else np.asarray
     fitter, starts = Fitter(blend_on(working.fixed.sketch), working), starts_for(working)
@@ -50,11 +53,19 @@ def search(working: Working, blend_on: Callable[[Sketch], Blend]) -> Generator[S
         trials.append(fitter.tried(start))
         best = _best(trials)
         yield 0.6 * len(trials) / len(starts), forward(best.fit.pose), best.misfit
-    finalists, trials = _finalists(trials), []
+    finalists = _finalists(trials)
+    rigid = sorted((one for one in trials if not one.start.pulls), key=lambda one: one.misfit)
+    trials = []
     for trial in finalists:
-        trials.append(fitter.finished(trial))
+        trials.append(fitter.finished(trial, as_wholes=bool(trial.start.pulls)))
         best = _best(trials)
-        yield 0.6 + 0.4 * len(trials) / len(finalists), forward(best.fit.pose), best.misfit
+        yield 0.6 + 0.3 * len(trials) / len(finalists), forward(best.fit.pose), best.misfit
+    # A graph of neighbours joins limbs that touch. Transport from a rigid pose is not misled so.
+    may_be_misled = are_surfaces and not (best.start.exact or working.fixed.sketch.is_mesh)
+    if may_be_misled and best.strain > _BENT:
+        trials += [fitter.finished(trial, as_wholes=True) for trial in rigid[:2]]
+        best = _best(trials)
+        yield 1, forward(best.fit.pose), best.misfit
 
     pairs = best.start.exact or (working.fixed.sketch.samples.points, best.fit.points)
     here, there = pairs[::-1] if is_reversed else pairs

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Unit, matrices, units
+from napari_reg.transforms import Transform
 
 MIN_POINTS, MAX_POINTS = 4, 5_000_000
 
@@ -20,6 +22,7 @@ class Shape:
     faces: triangles (M, 3), as row numbers of `points`.
     labels: a whole number for each point. Points match only points of their own label.
     image: the image that the points lie in. A result's grids are then the images' own.
+    table: the point file as it was read, whose names and other columns are written back.
     """
 
     points: np.ndarray
@@ -29,6 +32,7 @@ class Shape:
     image: Image | None = None
     name: str = ""
     path: Path | None = None
+    table: Any = None
 
     def __post_init__(self) -> None:
         what = f"'{self.name}'" if self.name else "A shape"
@@ -77,6 +81,12 @@ class Shape:
             return self.image.grid
         spacing = np.ptp(self.points, axis=0).max() / (512 if self.ndim == 2 else 128)
         return box_round(self.points, spacing, 4 * spacing, self.unit or "px")
+
+
+def warp_shape(moving: Shape, transform: Transform) -> Shape:
+    """Return a shape of the moving world where it lies in the fixed one."""
+    points = transform.inverse()(moving.points)
+    return replace(moving, points=points, unit=transform.fixed_unit, image=None, path=None)
 
 
 def box_round(points: np.ndarray, spacing: float, margin: float, unit: Unit = "px") -> Grid:

@@ -38,6 +38,12 @@ def distances(fixed: Shape, moving: Shape, transform: Transform) -> tuple[np.nda
     return there * size, back * size
 
 
+def unshared_labels(fixed: Shape, moving: Shape) -> list[int]:
+    if fixed.labels is None or moving.labels is None:
+        return []
+    return np.setxor1d(fixed.labels, moving.labels).tolist()
+
+
 def beyond_rigid(here: np.ndarray, there: np.ndarray) -> np.ndarray:
     """Return how far each point moves beyond the rigid motion of them all."""
     is_mirrored = bool(np.linalg.det(fit_matrices("affine", here, there)) < -1e-9)

@@ -23,6 +23,8 @@ _MIN_CONFIRMED = {False: 0.85, True: 0.5}
 # By whether the points fill space, where a deformation alone brings strangers to about 0.55.
 _MAX_CHANCE = {False: 0.7, True: 0.45}
 _MAX_FOLDED, _MAX_SCALE = 0.001, 1.5
+# Fewer points than this can be bent near any others, so must meet within this share of a tolerance.
+_FEW, _CLOSE = 30, 0.07
 _PROBES, _REGION = 20_000, 25
 
 
@@ -38,12 +40,18 @@ def measured(working: Working, pose: np.ndarray, flow: Flow) -> dict[str, Any]:
     own, other = (side[:: 1 + len(side) // _PROBES] for side in (fixed, moving))
     there, back = moving.nearest(own)[0], fixed.nearest(other)[0]
     matched = {"fixed": there < tolerance, "moving": back < tolerance}
+    is_crowd = sketch.is_filled and not fixed.is_labelled
     # Probed from the sparser side, all of whose points can have a partner.
     if fixed.spacing >= moving.spacing:
-        chance = _over_chance(own[matched["fixed"]], moving, tolerance)
+        probes, target = own[matched["fixed"]], moving
     else:
-        chance = _over_chance(other[matched["moving"]], fixed, tolerance)
-    is_crowd = sketch.is_filled and not fixed.is_labelled
+        probes, target = other[matched["moving"]], fixed
+    if is_crowd:
+        # Whole steps lay a lattice on itself, which matters unless the user chose the pose.
+        shifts = _steps_in(target) * (1.5 if working.initial or working.landmarks.size else 1)
+    else:
+        shifts = 2 * tolerance * np.vstack([np.eye(fixed.ndim), -np.eye(fixed.ndim)])
+    chance = _over_chance(probes, target, shifts)
     samples = sketch.samples.at(flow.moved(sketch.samples.points)).mapped(pose)
     scale, strain = sketch.stretch(samples.points, moving.nearest(samples)[0] < tolerance)
     return {
@@ -57,18 +65,31 @@ def measured(working: Working, pose: np.ndarray, flow: Flow) -> dict[str, Any]:
         "mirrored": bool(np.linalg.det(pose) < 0),
         "labelled": fixed.is_labelled,
         "filled": is_crowd,
+        "points": min(len(fixed), len(moving)),
+        "collinear": any(_is_collinear(side) for side in (sketch.samples, moving)),
     }
 
 
-def _over_chance(matched: Cloud, other: Cloud, tolerance: float) -> np.ndarray:
-    """Return, region by region, the distance to `other` over what it is a little way aside."""
+def _is_collinear(cloud: Cloud) -> bool:
+    return cloud.ndim == 3 and bool(cloud.widths[1] < 0.01 * cloud.widths[2])
+
+
+def _steps_in(crowd: Cloud) -> np.ndarray:
+    """Return the way from the middle point to some near it, which stays within a flat crowd."""
+    middle = crowd.nearest(crowd.at(crowd.centres()))[1]
+    around = crowd.nearest(crowd[middle], min(9, len(crowd)))[1][0]
+    return crowd.points[around[3:]] - crowd.points[around[0]]
+
+
+def _over_chance(matched: Cloud, other: Cloud, shifts: np.ndarray) -> np.ndarray:
+    """Return, region by region, the distance to `other` over what it is after the `shifts`."""
     if len(matched) < 2:
         return np.ones(1)
     matched = matched[:: 1 + len(matched) // 2000]
-    shifts = 2 * tolerance * np.vstack([np.eye(other.ndim), -np.eye(other.ndim)])
     aside = other.nearest(matched.at(matched.points + shifts[:, None]))[0]
     regions = tree_of(matched.points).query(matched.points, min(_REGION, len(matched)))[1]
-    return np.median(other.nearest(matched)[0][regions], axis=1) / (np.median(aside) + 1e-30)
+    here, exact = np.median(other.nearest(matched)[0][regions], axis=1), 0.02 * other.spacing
+    return np.maximum(here, exact) / max(np.median(aside), exact)
 
 
 def folded_share(transform: Transform, grid: Grid) -> float:
@@ -90,7 +111,16 @@ def judge(figures: dict[str, Any], unit: Unit | None, is_calibrated: bool) -> Ve
     if low < _MIN_MATCHED:
         shares = f"The shapes overlap in part: {high:.0%} of one and {low:.0%} of the other"
     reason = f"{shares} match within {within}, with a mean strain of {figures['strain']:.0%}."
+    if unshared := figures["unshared_labels"]:
+        listed = ", ".join(map(str, unshared[:5])) + " and more" * (len(unshared) > 5)
+        reason += f" Left out, as only one shape has them: the labels {listed}."
+    if _is_resized(figures):
+        reason += f" The moving shape is {figures['scale']:.4g} times the size."
     return Verdict("ok", reason + " The moving shape is mirrored." * figures["mirrored"], figures)
+
+
+def _is_resized(figures: dict[str, Any]) -> bool:
+    return not 1 / _MAX_SCALE < figures["scale"] < _MAX_SCALE
 
 
 def _faults(
@@ -119,6 +149,18 @@ def _faults(
             f"In {1 - figures['confirmed']:.0%} of the regions the points are hardly closer than "
             "by chance; check that they mark the same things, or add a few landmarks.",
         )
+    is_close = figures["mean_distance"] < _CLOSE * figures["tolerance"]
+    if figures["points"] < _FEW and not (is_close or figures["labelled"]):
+        yield (
+            "doubtful",
+            f"As few as {figures['points']} points can come this close by chance; "
+            "look at the result, or give more points.",
+        )
+    if figures["collinear"]:
+        yield (
+            "doubtful",
+            "The points lie on one line, so the turn about it is unknown; add points off the line.",
+        )
     if figures["margin"] is not None and figures["margin"] < TIE:
         yield (
             "doubtful",
@@ -131,9 +173,9 @@ def _faults(
             f"The transform folds over {figures['folded_share']:.1%} of the space round the "
             "shape, so do not warp images with it; a higher regularisation may help.",
         )
-    if is_calibrated and not 1 / _MAX_SCALE < figures["scale"] < _MAX_SCALE:
+    if is_calibrated and _is_resized(figures):
         yield (
             "doubtful",
-            f"The moving shape is {figures['scale']:.2g} times the size of the fixed one; "
+            f"The moving shape is {figures['scale']:.4g} times the size of the fixed one; "
             "check both units.",
         )

@@ -11,7 +11,8 @@ from napari_reg.geometry import Landmarks, Pair
 from napari_reg.pointsets import refining
 from napari_reg.pointsets.blend import Blend, Regulariser
 from napari_reg.pointsets.geodesics import Sketch
-from napari_reg.pointsets.labels import Use, shape_of_labels
+from napari_reg.pointsets.labels import Use
+from napari_reg.pointsets.pairing import as_shapes
 from napari_reg.pointsets.search import search
 from napari_reg.pointsets.shape import Shape
 from napari_reg.pointsets.verdict import measured
@@ -64,7 +65,7 @@ class Shapes(Stage):
 
     def run(self, pair: Pair, start: Transform) -> Iterator[Progress]:
         """In a recipe, both images are label maps."""
-        fixed, moving = (shape_of_labels(image, self.use) for image in (pair.fixed, pair.moving))
+        fixed, moving = as_shapes(pair.fixed, pair.moving, self.use)
         is_header = isinstance(start, Affine) and np.array_equal(start.matrix, pair.header_matrix)
         yield from self.align(fixed, moving, pair.landmarks, None if is_header else start)
 

@@ -67,7 +67,7 @@ class ShapesDock(QWidget):
         self._is_running, self._next_preview = False, 0.0
 
         self.choices, self.form = Choices(self.viewer), _form(Shapes())
-        self.presets = PresetLinks(lambda: [self.form.stage], self._use_preset, self._fail)
+        self.presets = PresetLinks(lambda: [self.form.stage], self._use_preset, self._complain)
         self.landmarks = button("Landmarks…", "Pairs that steer or check.", self._ask_landmarks)
         self.landmarks.setObjectName("fold")
         self.go = button(
@@ -281,8 +281,11 @@ class ShapesDock(QWidget):
         return attempt
 
     def _fail(self, error: Exception) -> None:
-        self._tell(explain(error), COLOURS["failed"])
+        self._complain(error)
         self._end_run()
+
+    def _complain(self, error: Exception) -> None:
+        self._tell(explain(error), COLOURS["failed"])
 
     def _tell(self, text: str, colour: str = COLOURS[""]) -> None:
         self.message.setStyleSheet(MESSAGE.format(colour))

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_reg.errors import InputError
 from napari_reg.geometry import Landmarks, units
 from napari_reg.plugin.shapes.layers import Source
 from napari_reg.pointsets import structures
-from napari_reg.pointsets.shape import Shape
+from napari_reg.pointsets.pairing import as_shapes
+from napari_reg.pointsets.shape import Shape, warp_shape
 from napari_reg.result import Result
-from napari_reg.shapes import as_shapes, register_points, warp_shape
+from napari_reg.shapes import register_points
 from napari_reg.stages import Progress, Shapes
 from napari_reg.workspace.views.maps import Legend
 
@@ -59,7 +61,9 @@ def align(
     watch: Callable[[float, Callable[[], Shape]], object],
 ) -> Outcome:
     """`watch` hears of each step: the share done, and a function that gives a preview."""
-    own, other = as_shapes(fixed.given, moving.given, stage)
+    if fixed.given.ndim != moving.given.ndim:  # even a flat one, as the result is shown beside it
+        raise InputError("One layer is 2D and the other 3D; choose two of one kind.")
+    own, other = as_shapes(fixed.given, moving.given, stage.use)
     few = _thinned(other, _MOST_PREVIEWED)
 
     def on_progress(step: Progress) -> None:
