@@ -120,3 +120,30 @@ def test_what_cannot_be_tuned_or_read_is_explained(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
     with pytest.raises(nr.InputError, match="newer"):
         read_recipe(path)
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_only_a_second_ctrl_c_gives_up_the_check(monkeypatch, presses):
+    tuner, score, left = Tuner(bowls(5, 5, 5), evaluations=4), Bowl.score, [None] * presses
+
+    def interrupted(*arguments):
+        if len(tuner.trials) == 4 and left:
+            raise KeyboardInterrupt(left.pop())
+        return score(*arguments)
+
+    monkeypatch.setattr(Bowl, "score", interrupted)
+    assert (tuner.run().gain > 0) == (presses == 1)
+
+
+def test_a_search_that_finds_nothing_spares_an_earlier_preset(tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_reg.tuning.tuner.read_examples", lambda _: bowls(20, 20))
+    out = write_preset([Shapes(rings=4)], tmp_path / "tuned.json")
+    said = CliRunner().invoke(app, ["tune", "pairs.csv", "--evaluations", "3", "--out", str(out)])
+    assert "left as it was" in " ".join(said.output.split())
+    assert read_recipe(out) == [Shapes(rings=4)]
+
+
+def test_without_botorch_the_extra_is_named(monkeypatch):
+    monkeypatch.setattr("napari_reg.tuning.optimiser.find_spec", lambda _: None)
+    with pytest.raises(nr.InputError, match=r"napari-reg\[tune\]"):
+        tune(bowls(5, 5))

@@ -1,5 +1,6 @@
 """`napari-reg tune`."""
 
+from math import isinf
 from pathlib import Path
 from typing import Annotated
 
@@ -36,13 +37,16 @@ def tune(
         with progress_bar() as bar:
 
             def show(trial: Trial) -> None:
-                line = f"{tuner.measure_title} {trial.error:.3g}, best {trial.best:.3g}"
-                say(f"{trial.number:>3} of {evaluations}: {line}")
+                error = f"{tuner.measure_title} {trial.error:.3g}"
+                outcome = "folded or failed" if isinf(trial.error) else error
+                say(f"{trial.number:>3} of {evaluations}: {outcome}, best {trial.best:.3g}")
                 bar(trial.number, evaluations)
 
             tuned = tuner.run(show)
-        tuned.save(out)
         say(tuned.summary)
+        if out.exists() and not tuned.changes:
+            return say(f"'{out}' is left as it was.")
+        tuned.save(out)
         if tuned.changes:
             changes = [[name, *map(str, values)] for name, values in tuned.changes.items()]
             say_table([["Setting", "Default", "Tuned"], *changes])

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from napari_reg.geometry import Image, Pair, units
 from napari_reg.presets import recipe_for
 from napari_reg.recipes import write_preset
 from napari_reg.shapes import stage_of
-from napari_reg.stages import Progress, Shapes, Stage
+from napari_reg.stages import Progress, Stage
 from napari_reg.tuning.examples import Example, Measure, Score, read_examples
 from napari_reg.tuning.optimiser import ConformalOptimiser, Proposal
 from napari_reg.tuning.space import Space
@@ -86,7 +86,10 @@ class Tuned:
             + "s" * (len(one.pairs) > 1)
             for one, kind in ((self.tuning, "tuning"), (self.held_out, "held-out"))
         )
-        went = f"{self.measure} went from {tuning}, and from {held_out}"
+        went = f"{self.measure} went from {tuning}"
+        if math.isinf(self.held_out.found):
+            return f"{went}, but a held-out pair folded or failed, so the defaults are kept."
+        went += f", and from {held_out}"
         if self.recipe == self.default:
             return f"{went}. That is no gain, so the default settings are kept."
         return f"{went}: a gain of {self.gain:.1%} on what the search did not see."
@@ -144,7 +147,7 @@ class Tuner:
     def run(self, on_trial: Callable[[Trial], object] = lambda trial: None) -> Tuned:
         """Search, then check on the held-out pairs. Ctrl-C acts as `stop`."""
         default = self.space.recipe
-        with suppress(_Stopped, KeyboardInterrupt):
+        with self._stoppable():
             # First, so that a bad pair is reported before the search and not after it.
             held_out = self._scores(default, self._held_out)
             self._search(on_trial)
@@ -152,13 +155,27 @@ class Tuner:
         outcome = default, default, self.measure_title, tuple(self.trials)
         if not best or best.number == 1:
             return Tuned(*outcome)
-        try:
-            found = self._error(best.recipe, self._held_out, held_out, patience=1)
-        except _Stopped:  # unchecked, so not to be trusted
+        if (found := self._checked(best.recipe, held_out)) is None:  # so not to be trusted
             return Tuned(*outcome)
         tuning = Comparison(_names(self._tuning), self.trials[0].error, best.error)
         check = Comparison(_names(self._held_out), _mean(held_out), found)
         return Tuned(best.recipe if found < check.default else default, *outcome[1:], tuning, check)
+
+    @contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.stop()
+        except _Stopped:
+            pass
+
+    def _checked(self, recipe: Sequence[Stage], defaults: list[Score]) -> float | None:
+        """Return the error on the held-out pairs, which only a second stop prevents."""
+        while self._stops < 2:
+            with self._stoppable():
+                return self._error(recipe, self._held_out, defaults, patience=1)
+        return None
 
     def _search(self, on_trial: Callable[[Trial], object]) -> None:
         defaults = self._scores(self.space.recipe, self._tuning)
@@ -240,9 +257,7 @@ def _measure_of(examples: Sequence[Example]) -> Measure:
 
 def _recipe(preset: str | Sequence[Stage], first: Example) -> Sequence[Stage]:
     are_images = isinstance(first.fixed, Image) and isinstance(first.moving, Image)
-    if preset == "shapes" or (preset == "auto" and not are_images):
-        return (Shapes(),)
-    if are_images:
+    if are_images and preset != "shapes":
         return recipe_for(preset, Pair(first.fixed, first.moving))[1]
     return (stage_of(preset),)
 
