@@ -32,7 +32,13 @@ def register(
 
     Bad input raises an InputError. A poor alignment does not: see `Result.status`.
     """
-    steps = register_steps(fixed, moving, preset, **options)
+    return finished(register_steps(fixed, moving, preset, **options), on_progress)
+
+
+def finished(
+    steps: Generator[Progress, None, Result], on_progress: Callable[[Progress], object] | None
+) -> Result:
+    """Run `steps` to their end, showing each to `on_progress`."""
     while True:
         try:
             progress = next(steps)

@@ -16,10 +16,10 @@ from napari_reg.io.shape_results import attachments
 from napari_reg.pointsets import structures
 from napari_reg.pointsets.pairing import as_shapes
 from napari_reg.pointsets.shape import Shape
-from napari_reg.pointsets.shape import warp_shape as warp_shape
 from napari_reg.pointsets.verdict import folded_share, judge
 from napari_reg.quality import Verdict
 from napari_reg.quality.verdict import checked
+from napari_reg.registration import finished
 from napari_reg.result import Result
 from napari_reg.stages import Progress, Shapes, Stage
 from napari_reg.transforms import Transform
@@ -30,20 +30,14 @@ def register_points(
     moving: Any,
     recipe: str | Shapes | Sequence[Stage] | None = None,
     *,
-    on_progress: Callable[[Progress], object] = lambda progress: None,
+    on_progress: Callable[[Progress], object] | None = None,
     **options: Any,
 ) -> Result:
     """Return the map from the `fixed` shape to the `moving` one, found from any pose.
 
     `register_points_steps` describes the arguments. A poor alignment shows in `Result.status`.
     """
-    steps = register_points_steps(fixed, moving, recipe, **options)
-    while True:
-        try:
-            progress = next(steps)
-        except StopIteration as stop:
-            return stop.value
-        on_progress(progress)
+    return finished(register_points_steps(fixed, moving, recipe, **options), on_progress)
 
 
 def register_points_steps(

@@ -36,7 +36,7 @@ def inside(grid, rng, count=6):
 
 
 def saved(tmp_path, text, name="points.csv"):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, "utf-8")
     return tmp_path / name
 
 

@@ -9,7 +9,8 @@ from napari_reg.io import tables
 def test_a_list_of_pairs_as_a_spreadsheet_saves_it(tmp_path):
     path = tmp_path / "pairs.csv"
     path.write_text(
-        "\ufeffStudy;;\n\nName;FIXED;Moving\nmean; SHG\\a.tif ;/d/b.tif\n;;\nb;c.tif\nTotal;2;2"
+        "\ufeffStudy;;\n\nName;FIXED;Moving\nmean; SHG\\a.tif ;/d/b.tif\n;;\nb;c.tif\nTotal;2;2",
+        "utf-8",
     )
     table = tables.read_table(path, ("fixed", "moving"))
     assert [row["name"] for row in table.rows()] == ["mean", "b"]

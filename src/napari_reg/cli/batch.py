@@ -28,11 +28,11 @@ _Out = Annotated[Path, Option("--out", "-o", help="The folder for the results.")
 _Preset = Annotated[
     str | None, Option(help="By default the last run's, or else auto.", rich_help_panel=_METHOD)
 ]
-_Recipe = Annotated[
+RecipeOption = Annotated[
     Path | None,
     Option(help="A JSON list of stages, or a report.json to repeat.", rich_help_panel=_METHOD),
 ]
-_Changes = Annotated[
+ChangesOption = Annotated[
     list[str] | None,
     Option(
         "--set",
@@ -65,8 +65,8 @@ def batch(
     ] = None,
     dry_run: _DryRun = False,
     preset: _Preset = None,
-    recipe: _Recipe = None,
-    changes: _Changes = None,
+    recipe: RecipeOption = None,
+    changes: ChangesOption = None,
     fixed_pixel_size: _PixelSize = None,
     moving_pixel_size: _PixelSize = None,
     workers: _Workers = None,
@@ -122,8 +122,8 @@ def series(
     ] = None,
     dry_run: _DryRun = False,
     preset: _Preset = None,
-    recipe: _Recipe = None,
-    changes: _Changes = None,
+    recipe: RecipeOption = None,
+    changes: ChangesOption = None,
     pixel_size: _PixelSize = None,
     workers: _Workers = None,
     scheduler: SchedulerOption = None,

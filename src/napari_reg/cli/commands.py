@@ -46,19 +46,8 @@ def register(
     preset: Annotated[
         str, Option(help="One of those that 'napari-reg presets' lists.", rich_help_panel=_METHOD)
     ] = "auto",
-    recipe: Annotated[
-        Path | None,
-        Option(help="A JSON list of stages, or a report.json to repeat.", rich_help_panel=_METHOD),
-    ] = None,
-    changes: Annotated[
-        list[str] | None,
-        Option(
-            "--set",
-            metavar="METHOD.SETTING=VALUE",
-            help="Change a stage's setting; may be repeated.",
-            rich_help_panel=_METHOD,
-        ),
-    ] = None,
+    recipe: batch.RecipeOption = None,
+    changes: batch.ChangesOption = None,
     contrasts: Annotated[
         list[Path] | None,
         Option(

@@ -1,6 +1,7 @@
 """Speaking to the user: plain lines, and one sentence when something is wrong."""
 
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,7 +34,10 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[..., None]]:
-    """Yield `show(done, total, text)`, which draws a bar if there is a terminal to draw on."""
+    """Yield `show(done, total, text)`, which draws a bar if there is a terminal to draw on.
+
+    Meanwhile `kill`, or a cluster's time limit, cancels as Ctrl-C does, so that drafts are removed.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -48,7 +52,11 @@ def progress_bar() -> Iterator[Callable[..., None]]:
         def show(done: float, total: float, text: str = "") -> None:
             bar.update(task, completed=done, total=total, description=text or f"{done} of {total}")
 
-        yield show
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            yield show
+        finally:
+            signal.signal(signal.SIGTERM, usual)
 
 
 @contextmanager
