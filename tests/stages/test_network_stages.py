@@ -8,14 +8,16 @@ import torch
 from scipy import ndimage
 
 import napari_reg as nr
-from napari_reg.geometry import matrices
+from napari_reg.geometry import Pair, matrices
+from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
-from napari_reg.networks.blueprints import DeformationBlueprint
+from napari_reg.networks.blueprints import DeformationBlueprint, PoseBlueprint
+from napari_reg.optimisation.scene import Scene
 from napari_reg.quality import dice
 from napari_reg.quality.jacobian import folded_share
 from napari_reg.samples import SAMPLES
 from napari_reg.samples.brains import brains
-from napari_reg.stages import Network
+from napari_reg.stages import Network, Pose, network
 
 
 @pytest.fixture(scope="module", params=[2, 3], ids=["2D", "3D"])
@@ -158,6 +160,8 @@ def test_the_pose_network_follows_a_turn_of_any_brain():
     ("weights", "message"),
     [
         ("nowhere.safetensors", "no weights file"),
+        ("~no-such-user/a", "no weights file"),
+        ("", "No weights are named"),
         ("features", "other weights"),
         ("symmetric", "is for 2D images"),
         (weights_file.SHIPPED / "brain-2d.safetensors", "network for 2D images"),
@@ -168,6 +172,50 @@ def test_weights_that_do_not_fit_get_one_sentence(weights, message):
     volume = nr.Image(np.random.default_rng(0).random((8, 8, 8)))
     with pytest.raises(nr.InputError, match=message):
         nr.register(volume, volume, [Network(weights=str(weights))])
+
+
+@pytest.mark.parametrize(
+    ("stage", "kind"), [(Network, DeformationBlueprint), (Pose, PoseBlueprint)]
+)
+def test_weights_with_wild_numbers_get_one_sentence(stage, kind, tmp_path):
+    shipped, sample = weights_file.load(stage().weights, kind), brains(2, spacing=2)
+    wild = {name: 1e12 * values for name, values in shipped.state_dict().items()}
+    (tmp_path / "wild").write_bytes(weights_file.to_bytes(wild, shipped.blueprint))
+    with pytest.raises(nr.InputError, match="no usable answer"):
+        nr.register(sample.fixed, sample.moving, [stage(weights=str(tmp_path / "wild"))])
+
+
+def test_a_huge_network_is_shown_fewer_voxels():
+    shape = {"view": "intensity", "size": 256, "stride": 1, "widths": (128, 128)}
+    huge = DeformationBlueprint(architecture="rp-net", ndim=3, **shape)
+    volume = nr.Image(np.random.default_rng(0).random((8, 8, 8)))
+    scene = Scene(Pair(volume, volume), nr.Affine.identity(3), Preparation())
+    assert 4 * 128 * network._lattice(scene, huge, zoom=4).size < 250e6  # bytes in one layer
+
+
+@pytest.mark.parametrize("is_bright", [False, True])
+def test_a_wide_noisy_background_does_not_set_the_scale(is_bright):
+    sample, random = brains(2), np.random.default_rng(0)
+
+    def framed(image):
+        data = np.pad(image.data / image.data.max(), 150)
+        data = np.abs(data + random.normal(0, 0.1, data.shape))
+        return nr.Image(1 - data if is_bright else data, image.grid.padded(150))
+
+    fixed = framed(sample.fixed)
+    found = nr.register(fixed, framed(sample.moving), "brain-network").transform
+    assert miss(found, sample) < miss(nr.Affine.identity(2), sample) / 2
+    pose = nr.register(fixed, sample.fixed, "pose-network").transform.matrix
+    assert matrices.mean_scale(pose) == pytest.approx(1, abs=0.15)
+
+
+def test_the_edge_of_a_mask_is_not_taken_for_an_outline():
+    image = brains(2).fixed
+    mask = np.ones(image.grid.shape, bool)
+    mask[70:110, 60:100] = False
+    found = nr.register(image, image, "brain-network", masks=(mask, None)).transform
+    points = image.grid.points()[mask & (image.data > 0.2 * image.data.max())]
+    assert np.linalg.norm(found(points) - points, axis=1).max() < 2
 
 
 def test_shipped_weights_are_small_and_have_cards():

@@ -54,10 +54,14 @@ class DeformationBlueprint(Blueprint):
         return features.CHANNELS if self.view == "features" else 1
 
     @property
+    def cell(self) -> int:
+        """How many of an image's pixels span a cell of the finest level."""
+        return self.stride * (features.STRIDE if self.view == "features" else 1)
+
+    @property
     def multiple(self) -> int:
         """What the sides of an image must be a multiple of, before it is viewed."""
-        view = features.STRIDE if self.view == "features" else 1
-        return view * self.stride * 2 ** (len(self.widths) - 1)
+        return self.cell * 2 ** (len(self.widths) - 1)
 
     def build(self) -> DeformationNetwork:
         from napari_reg.networks.deformation import PyramidNetwork, VoxelMorph

@@ -41,8 +41,9 @@ def warped(values: Tensor, flow: Tensor) -> Tensor:
     to_cube = sampling.index_to_cube(flow.shape[2:])
     scale = flow.new_tensor(to_cube[:-1, :-1].sum(axis=1)).view(-1, *[1] * flow.shape[1])
     cube = torch.addcmul(sampling.lattice(to_cube, flow.shape[2:], flow), flow.flip(1), scale)
-    if len(values) == 1:  # which shares one image between the CPU's cores
-        return sampling.sample_cube(values[0].float(), cube[0])[None]
+    # `sample_cube` shares one image between the CPU's cores, and can pad by the border on MPS.
+    if len(values) == 1 or values.device.type == "mps":
+        return torch.stack([sampling.sample_cube(*one) for one in zip(values.float(), cube)])
     return F.grid_sample(values.float(), cube.movedim(1, -1), "bilinear", "border", False)
 
 

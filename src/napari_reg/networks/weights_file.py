@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ SHIPPED = Path(__file__).parent / "weights"
 _FORMAT, _VERSION = "napari-reg weights", 1
 # A checkpoint is a weights file that also holds the state of training, under this prefix.
 TRAINING = "training."
+_WILD = 1e4
 
 
 class Blueprint(BaseModel):
@@ -56,7 +58,9 @@ def locate(weights: str | Path, ndim: int = 2) -> Path:
             f"The shipped '{weights}' network is for {5 - ndim}D images; "
             f"train one for {ndim}D with 'napari-reg train', and give its file as the weights."
         )
-    return Path(weights).expanduser()
+    if not str(weights).strip():
+        raise InputError("No weights are named; give a shipped network's name, or a file.")
+    return Path(os.path.expanduser(weights))  # noqa: PTH111, as pathlib raises on an unknown user
 
 
 def load(weights: str | Path, kind: type[Blueprint], ndim: int = 2) -> Any:
@@ -107,6 +111,12 @@ def fill(network: torch.nn.Module, tensors: Mapping[str, Tensor]) -> None:
     network.eval()
 
 
+def check_answer(answer: Tensor, weights: str) -> None:
+    """Refuse a flow or a pose that only damaged weights can give."""
+    if not answer.abs().max() < _WILD:
+        raise InputError(f"The network '{weights}' gives no usable answer; copy or train it again.")
+
+
 @contextmanager
 def _unfit(path: Path, kind: type[Blueprint]) -> Iterator[None]:
     from safetensors import SafetensorError
@@ -115,6 +125,8 @@ def _unfit(path: Path, kind: type[Blueprint]) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise InputError(f"There is no weights file '{path}'; check its name and folder.") from None
+    except PermissionError:
+        raise InputError(f"'{path}' may not be read; check its permissions.") from None
     except (OSError, SafetensorError, ValueError, RuntimeError) as error:
         raise InputError(
             f"'{path}' is damaged or holds other weights; "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
@@ -13,7 +14,8 @@ from napari_reg.geometry import Grid, Pair
 from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
-from napari_reg.networks.blueprints import DeformationBlueprint
+from napari_reg.networks.background import without_background
+from napari_reg.networks.blueprints import DeformationBlueprint, View
 from napari_reg.networks.flows import Estimate
 from napari_reg.networks.iterstop import IterStop, StopMeasure
 from napari_reg.networks.views import CONTRASTS, viewed
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 # How far past the part that both images cover the network still looks, as a share of its width.
 _MARGIN = 0.12
 _MAX_PIXELS = {2: 1536**2, 3: 176**3}
+# Those limits hold up to so many features a pixel; a wider network is shown fewer pixels.
+_FEATURES = 8
 
 
 class Network(Stage):
@@ -69,15 +73,12 @@ class Network(Stage):
 
     def _steps(self, scene: Scene, network: DeformationNetwork) -> Iterator[Progress]:
         blueprint = network.blueprint
-        lattice = _lattice(scene, blueprint.size * self.zoom, blueprint.multiple)
-        spacing = float(lattice.spacing[0])
-        fixed, moving = (
-            viewed(level.resampled(lattice), blueprint.view).values[None]
-            for level in (scene.fixed(spacing), scene.moving(spacing))
-        )
+        lattice = _lattice(scene, blueprint, self.zoom)
+        fixed, moving = _views(scene, lattice, blueprint.view)
         stop, runs = IterStop(self.iterations, self.stop_measure, self.threshold), Counter[int]()
         total = len(blueprint.widths) * self.iterations + 1
         for estimate in network.estimates(fixed, moving, stop):
+            weights_file.check_answer(estimate.flow, self.weights)
             runs[estimate.level] += 1
             step = estimate.level * self.iterations + runs[estimate.level]
             note = f"level {estimate.level + 1}, run {runs[estimate.level]}"
@@ -88,13 +89,25 @@ class Network(Stage):
         yield Progress(total, total, estimate.likeness, transform, figures=figures)
 
 
-def _lattice(scene: Scene, size: float, multiple: int) -> Grid:
-    """Return an upright grid on which `size` pixels span what both images cover.
+def _views(scene: Scene, lattice: Grid, view: View) -> list[Tensor]:
+    spacing = float(lattice.spacing[0])
+    levels = [side(spacing).resampled(lattice) for side in (scene.fixed, scene.moving)]
+    # The edge of one image's mask or frame would pass for an outline. Two masks are outlines.
+    if view == "intensity" and (scene.pair.fixed.mask is None or scene.pair.moving.mask is None):
+        shared = levels[0].valid.minimum(levels[1].valid)
+        levels = [replace(level, weight=shared) for level in levels]
+    return [viewed(level, view).values[None] for level in levels]
+
+
+def _lattice(scene: Scene, blueprint: DeformationBlueprint, zoom: float) -> Grid:
+    """Return an upright grid on which what both images cover is as wide as in training.
 
     It is the same whichever image is the fixed one, as a symmetric network needs.
     """
     ndim, coarse = scene.grid.ndim, scene.spacing_for(64**2 if scene.grid.ndim == 2 else 40**3)
-    levels = scene.fixed(coarse), scene.moving(coarse)
+    levels = [scene.fixed(coarse), scene.moving(coarse)]
+    if blueprint.view == "intensity":
+        levels = [without_background(level) for level in levels]
     lows, highs = np.stack([_bounds(level) for level in levels], axis=1)
     low, high = lows.max(axis=0), highs.min(axis=0)
     if (high - low < 2 * coarse).any():  # the frames overlap, but not what is in them
@@ -103,7 +116,9 @@ def _lattice(scene: Scene, size: float, multiple: int) -> Grid:
     width = np.prod(high - low) ** (1 / ndim)
     low = np.maximum(low - _MARGIN * width, lows.min(axis=0))
     high = np.minimum(high + _MARGIN * width, highs.max(axis=0))
-    spacing = max(width / size, (np.prod(high - low) / _MAX_PIXELS[ndim]) ** (1 / ndim))
+    most = _MAX_PIXELS[ndim] * min(1, _FEATURES * blueprint.cell**ndim / blueprint.widths[0])
+    spacing = max(width / (blueprint.size * zoom), (np.prod(high - low) / most) ** (1 / ndim))
+    multiple = blueprint.multiple
     counts = np.maximum(np.ceil((high - low) / spacing / multiple), 2).astype(int) * multiple
     return Grid.upright(counts[::-1], spacing, (low + high - (counts - 1) * spacing) / 2)
 

@@ -11,6 +11,7 @@ from napari_reg.geometry import Pair, matrices
 from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
+from napari_reg.networks.background import without_background
 from napari_reg.networks.blueprints import PoseBlueprint
 from napari_reg.optimisation.scene import Scene
 from napari_reg.stages.base import Progress, Stage, landmark_slack, setting
@@ -36,20 +37,21 @@ class Pose(Stage):
         network = weights_file.cached(self.weights, PoseBlueprint, pair.ndim, pair.device)
         scene = Scene(pair, start, Preparation())
         spacing = scene.grid.spacing_for((2 * network.blueprint.size) ** pair.ndim)
-        fixed, moving = (_pose(network, side(spacing)) for side in (scene.fixed, scene.moving))
+        fixed, moving = (self._pose(network, side(spacing)) for side in (scene.fixed, scene.moving))
         correction, leash = moving @ np.linalg.pinv(fixed), scene.leash(self.slack)
         is_usable = np.linalg.det(correction) > 1e-6 and (not leash or leash(correction[None])[0])
         yield Progress(1, 1, 0.0, scene.corrected(correction) if is_usable else start)
 
+    def _pose(self, network: Any, level: Level) -> np.ndarray:
+        """Return the map from the reference into the world: the median over turned windows."""
+        from napari_reg.networks.pose import seen_through, window_of
 
-def _pose(network: Any, level: Level) -> np.ndarray:
-    """Return the map from the reference into the world: the median answer over turned windows."""
-    from napari_reg.networks.pose import seen_through, window_of
-
-    turns = np.tile(np.eye(level.grid.ndim), (_TURNS, 1, 1))
-    angles = np.linspace(0, 2 * np.pi, _TURNS, endpoint=False)
-    cos, sin = np.cos(angles), np.sin(angles)
-    turns[:, :2, :2] = np.moveaxis(np.array([[cos, -sin], [sin, cos]]), -1, 0)
-    windows = window_of(level) @ matrices.homogeneous(turns)
-    found = network(seen_through(level, windows, network.blueprint.size))
-    return np.median(windows @ found.numpy(force=True), axis=0)
+        level = without_background(level)
+        turns = np.tile(np.eye(level.grid.ndim), (_TURNS, 1, 1))
+        angles = np.linspace(0, 2 * np.pi, _TURNS, endpoint=False)
+        cos, sin = np.cos(angles), np.sin(angles)
+        turns[:, :2, :2] = np.moveaxis(np.array([[cos, -sin], [sin, cos]]), -1, 0)
+        windows = window_of(level) @ matrices.homogeneous(turns)
+        found = network(seen_through(level, windows, network.blueprint.size))
+        weights_file.check_answer(found, self.weights)
+        return np.median(windows @ found.numpy(force=True), axis=0)
