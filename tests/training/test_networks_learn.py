@@ -11,10 +11,14 @@ from typer.testing import CliRunner
 
 import napari_reg as nr
 from napari_reg.cli import app
+from napari_reg.cli.train import _without_folders
+from napari_reg.geometry.pyramid import Preparation
+from napari_reg.networks import weights_file
 from napari_reg.stages import Network, Pose
 from napari_reg.training import loop
 from napari_reg.training.deformation_setup import deformation_task
 from napari_reg.training.pose import PoseTask
+from napari_reg.training.subjects import list_files, load_subjects
 
 SMALL = {"size": 32, "stride": 1, "widths": (8, 8)}
 
@@ -173,6 +177,7 @@ def test_cancelling_says_how_to_carry_on(monkeypatch):
         ("plain --start pose", "other weights"),
         ("strays", "no image of the same name"),
         ("mixed", "3D, unlike"),
+        ("moved.csv", "lists transforms"),
     ],
 )
 def test_bad_input_gets_one_sentence(line, message):
@@ -181,6 +186,8 @@ def test_bad_input_gets_one_sentence(line, message):
         nr.write_image(phantom(0)[0], f"{name}/a.tif")
     nr.write_image(phantom(0)[1], "strays/b-labels.tif")
     nr.write_image(phantom(0, 3, 16)[0], "mixed/b.nii")
+    Path("t.tfm").touch()
+    Path("moved.csv").write_text("fixed,moving,transform\nplain/0.tif,plain/1.tif,t.tfm")
     done = train(f"{line} --out ours.safetensors")
     assert done.exit_code == 2
     assert message in done.stderr
@@ -191,4 +198,80 @@ def test_no_file_is_overwritten():
     Path("ours.md").write_text("notes")
     assert "exists already" in train("plain --out ours.safetensors").stderr
     assert ".safetensors" in train("plain --out ours.pt").stderr
+    assert "too long" in train(f"plain --out {'x' * 240}.safetensors").stderr
     assert Path("ours.md").read_text() == "notes"
+
+
+@pytest.mark.parametrize("name", ["net.md", "net.safetensors"])
+def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_work(name):
+    task = PoseTask("plain")
+    run = loop.train(task, "net.safetensors", 1)
+    next(run)
+    Path(name).write_text("notes")
+    with pytest.raises(nr.InputError, match="appeared"):
+        list(run)
+    with pytest.raises(nr.InputError, match="exists already"):
+        scores_of(task, 1)
+    assert Path(name).read_text() == "notes"
+    Path(name).unlink()
+    assert [progress.step for progress in loop.train(task, "net.safetensors", 1)] == [1]
+    assert len(list(Path().glob("net.*"))) == 3
+
+
+def test_a_damaged_checkpoint_gets_one_sentence():
+    task = PoseTask("plain")
+    damaged = weights_file.to_bytes({}, task.blueprint, record="{")
+    Path("net.checkpoint.safetensors").write_bytes(damaged)
+    with pytest.raises(nr.InputError, match="damaged"):
+        scores_of(task, 2)
+
+
+def test_weights_spoilt_by_the_last_step_are_not_saved(monkeypatch):
+    task = PoseTask("plain")
+    monkeypatch.setattr(task, "loss", lambda network, *_: network.head.bias.sqrt().sum())
+    with pytest.raises(nr.InputError, match="diverged"):
+        scores_of(task, 1)
+    assert not list(Path().glob("net.*"))
+
+
+def test_the_start_that_a_task_is_given_is_what_gets_adapted():
+    task = deformation_task("plain", start="symmetric", size=32)
+    task.tests = task.tests[:1]
+    scores_of(task, 1)
+    ours, shipped = load_file("net.safetensors"), load_file(weights_file.locate("symmetric"))
+    assert max((ours[name] - shipped[name]).abs().max() for name in shipped) < 0.01
+
+
+def test_a_3d_pose_network_gets_true_gradients_in_16_bits(monkeypatch):
+    Path("two").mkdir()
+    nr.write_image(phantom(0, 3, 16)[0], "two/a.nii")
+    task = PoseTask("two")
+    torch.manual_seed(0)
+    network = task.blueprint.build()
+    torch.nn.init.normal_(network.head.weight, std=0.01)
+
+    def gradient():
+        loss = task.loss(network, 0, np.random.default_rng(0))
+        return torch.autograd.grad(loss, network.layers[4][0].weight)[0]
+
+    short = gradient()
+    monkeypatch.setattr(loop, "_short_type", lambda _: None)
+    torch.testing.assert_close(short, gradient(), atol=1e-5, rtol=0.1)
+
+
+def test_masks_are_passed_over_and_labels_need_no_pixel_size():
+    image, labels = phantom(0)
+    noise = np.random.default_rng(0).normal(0, 0.03, (120, 120))
+    grid = nr.Grid.upright((120, 120), 0.5, unit="um")
+    nr.write_image(nr.Image(np.abs(np.pad(image.data, 40) + noise), grid), "lab/a.tif")
+    for name in ("a_seg.png", "A_mask.png"):
+        nr.write_image(nr.Image(np.pad(labels.data, 40)), f"lab/{name}")
+    (subject,), _ = load_subjects(list_files(Path("lab")).files, Preparation(), 32)
+    assert subject.labels.grid.matches(grid)
+    assert subject.width == pytest.approx(0.5 * 0.76 * 40, rel=0.25)  # the noise is left out
+
+
+def test_a_card_does_not_give_away_folders():
+    path = Path("ours.safetensors").absolute()
+    words = map(_without_folders, [str(path), f"--out={path}", "--steps=2"])
+    assert list(words) == [path.name, f"--out={path.name}", "--steps=2"]

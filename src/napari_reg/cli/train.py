@@ -10,6 +10,7 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 from napari_reg.cli.terminal import INTERRUPTED, explained, say
+from napari_reg.errors import InputError
 
 if TYPE_CHECKING:
     from napari_reg.training.loop import Task
@@ -34,7 +35,7 @@ Seed = Annotated[int, Option(min=0, max=2**32, help="The seed of all random choi
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Start = Annotated[
     str | None,
-    Option(help="Weights to adapt: a file, or a shipped network such as 'brain' or 'multimodal'."),
+    Option(help="Weights to adapt: a file, or the name of a shipped network of this kind."),
 ]
 
 
@@ -109,7 +110,8 @@ def deformable(
             size=size,
             stride=stride,
         )
-        _run(task, out, steps, start, seed, device, "--preset brain-network --set network.weights")
+        preset = "brain-network" if task.blueprint.view == "intensity" else "network"
+        _run(task, out, steps, seed, device, f"--preset {preset} --set network.weights")
 
 
 @app.command()
@@ -130,7 +132,7 @@ def pose(
 
         check_destination(out)
         task = PoseTask(images, start=start)
-        _run(task, out, steps, start, seed, device, "--preset pose-network --set pose.weights")
+        _run(task, out, steps, seed, device, "--preset pose-network --set pose.weights")
 
 
 @app.command()
@@ -147,7 +149,7 @@ def features(
     steps: Annotated[
         int | None, Option(min=1, help="By default 2000 with pairs, else 30000.")
     ] = None,
-    start: Annotated[str | None, Option(help="Weights to adapt.")] = None,
+    start: Start = None,
     seed: Seed = 0,
     device: Device = "auto",
 ) -> None:
@@ -166,22 +168,19 @@ def features(
         if own and not held_out:
             say("These are too few pairs to hold any out; check the weights on another pair.")
         steps, start = steps or (2000 if own else 30_000), start or ("features" if own else None)
-        _run(FeatureTask(own, held_out), out, steps, start, seed, device, "--set keypoints.weights")
+        _run(FeatureTask(own, held_out, start), out, steps, seed, device, "--set keypoints.weights")
 
 
-def _run(
-    task: "Task", out: Path, steps: int, start: str | None, seed: int, device: str, use: str
-) -> None:
+def _run(task: "Task", out: Path, steps: int, seed: int, device: str, use: str) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
     from napari_reg.registration import choose_device
     from napari_reg.training import loop, records
 
-    # Without the folders of absolute paths, as weights get passed on.
-    words = [Path(word).name if Path(word).is_absolute() else word for word in sys.argv[1:]]
-    command, device = shlex.join(["napari-reg", *words]), choose_device(device)
-    run = loop.train(task, out, steps, start=start, seed=seed, device=device, command=command)
+    command = shlex.join(["napari-reg", *map(_without_folders, sys.argv[1:])])
+    device = choose_device(device)
+    run = loop.train(task, out, steps, seed=seed, device=device, command=command)
     console = Console(highlight=False, markup=False, soft_wrap=True)
     console.print(f"{task.score_name}:")
     try:
@@ -198,6 +197,19 @@ def _run(
             raise
         say("Cancelled; run the same command to carry on from the checkpoint.", error=True)
         raise typer.Exit(INTERRUPTED) from None
+    except RuntimeError as error:  # MPS has no class of its own for lack of memory
+        is_lacking = isinstance(error, NotImplementedError) or "out of memory" in str(error)
+        if device == "cpu" or not is_lacking:
+            raise
+        raise InputError(
+            f"The device '{device}' lacks the memory or an operation for this; add --device cpu."
+        ) from error
     card, curve = records.paths(out)
     say(f"Saved '{out}', its card '{card.name}' and its curve '{curve.name}'.")
     say(f"Use it with {use}=FILE.")
+
+
+def _without_folders(word: str) -> str:
+    """Leave the folders out of an absolute path, as weights get passed on with their command."""
+    option, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+    return option + equals + (Path(value).name if Path(value).is_absolute() else value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,7 @@ from napari_reg.networks.blueprints import DeformationBlueprint
 from napari_reg.networks.flows import Estimate
 from napari_reg.networks.views import viewed
 from napari_reg.training import losses
-from napari_reg.training.crops import (
-    Crop,
-    Source,
-)
+from napari_reg.training.crops import Crop, Source
 from napari_reg.training.loop import Task, mixed_precision
 
 _BATCH = {2: 4, 3: 1}
@@ -38,8 +36,9 @@ class DeformationTask(Task):
         data: str,
         smoothness: float = 1.0,
         tested_on: str = "held-out pairs",
+        start: str | Path | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(start)
         self.blueprint, self.smoothness = blueprint, smoothness
         self._source, self._held_out = sources
         self.rate = _RATE[blueprint.ndim]
@@ -88,7 +87,8 @@ class DeformationTask(Task):
             torch.stack([viewed(level, self.blueprint.view).values for level in side])
             for side in zip(*(crop[:2] for crop in crops))
         ]
-        with mixed_precision(network):
+        coarsest = [side // self.blueprint.multiple for side in crops[0].fixed.grid.shape]
+        with mixed_precision(network, coarsest):
             return crops, views, list(network.estimates(*views))
 
     def _misfit(

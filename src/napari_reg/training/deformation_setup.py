@@ -45,7 +45,7 @@ _FOR_ULTRASOUND = {
 
 
 def deformation_task(
-    source: Path | None,
+    source: str | Path | None,
     *,
     synthetic: Synthetic | None = None,
     start: str | Path | None = None,
@@ -66,8 +66,9 @@ def deformation_task(
         cropping = _cropping(blueprint, max_turn)
         seeds = range(_TISSUE_PAIRS), range(_TISSUE_PAIRS, 2 * _TISSUE_PAIRS)
         tissue = SimulatedTissue(cropping, seeds[0]), SimulatedTissue(cropping, seeds[1])
-        return DeformationTask(blueprint, tissue, "simulated tissue", smoothness)
+        return DeformationTask(blueprint, tissue, "simulated tissue", smoothness, start=start)
 
+    source = Path(source)
     files, pairs = list_files(source, are_labels=bool(synthetic))
     ndim = io.read_image(files[0].image or files[0].labels or "").ndim
     blueprint = _blueprint(ndim, start, _FOR_ULTRASOUND if synthetic == "ultrasound" else {}, shape)
@@ -92,7 +93,9 @@ def deformation_task(
     data += f" in '{source.absolute().name}', {len(groups[1])} {'pairs ' * bool(pairs)}held out"
     data += f"; turned by up to {max_turn:g} degrees"
     tested_on = "held-out pairs" if groups[1] else "the training pairs (too few to hold any out)"
-    return DeformationTask(blueprint, (sources[0], sources[1]), data, smoothness, tested_on)
+    if len(groups[1]) == 1 and not pairs:
+        tested_on = "one held-out subject against itself, bent"
+    return DeformationTask(blueprint, (sources[0], sources[1]), data, smoothness, tested_on, start)
 
 
 def _blueprint(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,13 @@ class FeatureTask(Task):
 
     blueprint = FeatureBlueprint()
 
-    def __init__(self, own: Sequence[Example] = (), held_out: Sequence[Example] = ()) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        own: Sequence[Example] = (),
+        held_out: Sequence[Example] = (),
+        start: str | Path | None = None,
+    ) -> None:
+        super().__init__(start)
         self._own, self._held_out = own, held_out
         self._stream = SimulatedStream()
         self.data = "simulated pairs" + f", and {len(own)} views of aligned pairs" * bool(own)

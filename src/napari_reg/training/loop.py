@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from napari_reg import io
 from napari_reg.deferred import Tensor, torch
 from napari_reg.errors import InputError
+from napari_reg.io.files import reading
 from napari_reg.networks import weights_file
 from napari_reg.networks.weights_file import TRAINING, Blueprint
 from napari_reg.training import records
@@ -22,6 +22,7 @@ from napari_reg.training.records import CurvePoint, Record
 
 CHECKPOINT_SECONDS = 60.0
 _VALIDATIONS = 12
+_LONGEST_NAME = 255  # bytes, on the usual file systems
 _ADAPTING = 0.3  # the share of the rate at which trained weights learn on
 
 
@@ -33,7 +34,8 @@ class Task(ABC):
     score_name: str  # what `validate` measures, and on what
     rate: float = 3e-3
 
-    def __init__(self) -> None:
+    def __init__(self, start: str | Path | None) -> None:
+        self.start = start  # the weights to adapt, if any
         self.memory: dict[str, Tensor] = {}  # what it works out on the way; checkpoints keep it
 
     @abstractmethod
@@ -50,10 +52,15 @@ class TrainingProgress(NamedTuple):
     score: float | None = None  # where the network was validated
 
 
-def mixed_precision(network: torch.nn.Module) -> torch.autocast:
-    """Return a context that runs `network` in 16 bits while it trains, where that is faster."""
+def mixed_precision(network: torch.nn.Module, coarsest: Sequence[int] = ()) -> torch.autocast:
+    """Return a context that runs `network` in 16 bits while it trains, where that is faster.
+
+    coarsest: the shape of its smallest layer, if that may be a volume.
+    """
     device = next(network.parameters()).device.type
-    dtype = _short_type(device)
+    # In bfloat16, torch's gradient of a convolution over 2x2x2 cells reads stray memory.
+    is_faulty = device == "cpu" and len(coarsest) == 3 and min(coarsest) <= 2
+    dtype = None if is_faulty else _short_type(device)
     return torch.autocast(device, dtype, enabled=network.training and dtype is not None)
 
 
@@ -64,32 +71,33 @@ def checkpoint_path(out: Path) -> Path:
 def check_destination(out: Path) -> None:
     """Raise now the InputError that saving would raise after all the work."""
     io.check_writable(out)
-    is_named = out.suffix.lower() == ".safetensors"
-    is_resumed = is_named and checkpoint_path(out).exists()
-    for path in (out, *records.paths(out)) if is_named and not is_resumed else (out,):
-        if os.path.lexists(path):
-            raise InputError(f"'{path}' exists already; choose another name for the new weights.")
-    if not is_named:
+    if out.suffix.lower() != ".safetensors":
         raise InputError(f"'{out}' is no name for weights; end it with .safetensors.")
+    if len(os.fsencode(checkpoint_path(out).name)) > _LONGEST_NAME:
+        raise InputError(f"'{out}' is too long a name for its checkpoint; choose a shorter one.")
+    if taken := _in_the_way(out):
+        raise InputError(f"'{taken}' exists already; choose another name for the new weights.")
 
 
 def train(
     task: Task,
-    out: Path,
+    out: str | Path,
     steps: int,
     *,
-    start: str | Path | None = None,
     seed: int = 0,
     device: str = "cpu",
     command: str = "",
 ) -> Iterator[TrainingProgress]:
-    """Train a new network, or the weights `start`, and save it as `out` with its card and curve.
+    """Train the task's network, and save it as `out` with its card and curve.
 
     Until the end a checkpoint lies beside `out`, and the same call carries on from it.
     """
+    out, start = Path(out), task.start
     check_destination(out)
+    if steps < 1:
+        raise InputError(f"Nothing is learnt in {steps} steps; ask for at least one.")
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)  # the CPU's alone, as only that is restored
         network = task.blueprint.build()
     if start:
         ndim = getattr(task.blueprint, "ndim", 2)
@@ -112,6 +120,8 @@ def train(
         record = _resume(checkpoint_path(out), record, task, network, optimiser)
     else:
         record.curve.append(CurvePoint(0, None, _validated(task, network)))
+    if record.step == steps:  # only saving was left
+        _finish(out, record, task, network, optimiser)
     yield TrainingProgress(record.step, record.curve[-1].score)
 
     losses, saved_at = [], time.monotonic()
@@ -128,14 +138,14 @@ def train(
         losses.append(loss.detach())
         record.step, score = step, None
         if step * _VALIDATIONS % steps < _VALIDATIONS:
+            _check_finite(network, losses)
             mean, score = float(torch.stack(losses).mean()), _validated(task, network)
-            if not np.isfinite(mean):
-                raise InputError("Training diverged; check the images, or try another seed.")
             record.curve.append(CurvePoint(step, mean, score))
             losses = []
         if step == steps:
-            _finish(out, record, task, network)
+            _finish(out, record, task, network, optimiser)
         elif time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            _check_finite(network, losses)
             _checkpoint(out, record, task, network, optimiser)
             saved_at = time.monotonic()
         yield TrainingProgress(step, score)
@@ -146,6 +156,18 @@ def _short_type(device: str) -> torch.dtype | None:
     if device == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
     return torch.bfloat16 if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
+
+
+def _in_the_way(out: Path) -> Path | None:
+    """Return a file that saving would replace. Beside a checkpoint, the curve is the run's own."""
+    card, curve = records.paths(out)
+    is_begun = os.path.lexists(checkpoint_path(out))
+    return next(filter(os.path.lexists, (out, card) if is_begun else (out, card, curve)), None)
+
+
+def _check_finite(network: torch.nn.Module, losses: list[Tensor]) -> None:
+    if not all(values.isfinite().all() for values in (*network.parameters(), *losses)):
+        raise InputError("Training diverged; check the images, or try another seed and name.")
 
 
 def _validated(task: Task, network: torch.nn.Module) -> float:
@@ -171,28 +193,35 @@ def _resume(
     path: Path, asked: Record, task: Task, network: torch.nn.Module, optimiser: Any
 ) -> Record:
     tensors, header = weights_file.read(path, type(task.blueprint))
-    record = Record.model_validate(asked.model_dump() | json.loads(header.get("record", "{}")))
-    same_network = header.get("blueprint") == task.blueprint.model_dump_json()
-    if not (record.step and same_network and record.plan == asked.plan):
+    with reading(path, "a checkpoint"):
+        record = Record.model_validate_json(header["record"])
+    if header.get("blueprint") != task.blueprint.model_dump_json() or record.plan != asked.plan:
         raise InputError(
             f"'{path}' is from a run with other data or settings; "
             "repeat that run's command to finish it, or choose another name for the new weights."
         )
     state: dict[Any, dict[str, Tensor]] = {}
-    for name in [name for name in tensors if name.startswith(TRAINING)]:
-        owner, key = name.removeprefix(TRAINING).split(".", 1)
-        (task.memory if owner == "task" else state.setdefault(int(owner), {}))[key] = tensors.pop(
-            name
-        )
-    network.load_state_dict(tensors)
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    with reading(path, "a checkpoint"):
+        for name in [name for name in tensors if name.startswith(TRAINING)]:
+            owner, key = name.removeprefix(TRAINING).split(".", 1)
+            home = task.memory if owner == "task" else state.setdefault(int(owner), {})
+            home[key] = tensors.pop(name)
+        weights_file.fill(network, tensors)
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
     return record
 
 
-def _finish(out: Path, record: Record, task: Task, network: torch.nn.Module) -> None:
+def _finish(
+    out: Path, record: Record, task: Task, network: torch.nn.Module, optimiser: Any
+) -> None:
+    if taken := _in_the_way(out):
+        _checkpoint(out, record, task, network, optimiser)
+        raise InputError(
+            f"'{taken}' has appeared during training; move it, and run the same command to save."
+        )
     card = records.model_card(record, out.name, task.blueprint, network)
-    records.write_curve(record, out)
-    records.write_card(card, out)
     with io.atomic(out) as draft:
         draft.write_bytes(weights_file.to_bytes(network.state_dict(), task.blueprint, card=card))
+    records.write_card(card, out)
+    records.write_curve(record, out)
     checkpoint_path(out).unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from napari_reg.deferred import F, Tensor, torch
 from napari_reg.geometry import matrices, sampling
 from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
+from napari_reg.networks.background import without_background
 from napari_reg.networks.blueprints import PoseBlueprint
 from napari_reg.training import chance
 from napari_reg.training.loop import Task, mixed_precision
@@ -41,7 +42,7 @@ class PoseTask(Task):
 
     def __init__(
         self,
-        source: Path,
+        source: str | Path,
         *,
         start: str | Path | None = None,
         losses: Collection[PoseLoss] = ALL_LOSSES,
@@ -51,7 +52,8 @@ class PoseTask(Task):
     ) -> None:
         from napari_reg.networks.pose import seen_through, window_of
 
-        super().__init__()
+        super().__init__(start)
+        source = Path(source)
         self._losses, self._occlusion = losses, occlusion
         self._first_step, self._first_turn = first_step, first_turn
         files = [Files(entry.image) for entry in list_files(source).files]
@@ -60,7 +62,8 @@ class PoseTask(Task):
         if start:
             self.blueprint = weights_file.load(start, PoseBlueprint, ndim).blueprint
         size, wider = self.blueprint.size, matrices.homogeneous(_CANVAS * np.eye(ndim))
-        levels = [s.image for s in load_subjects(files, Preparation(), size)[0] if s.image]
+        subjects, _ = load_subjects(files, Preparation(), size)
+        levels = (without_background(subject.image) for subject in subjects if subject.image)
         canvases = [
             seen_through(level, (window_of(level) @ wider)[None], round(2 * _CANVAS * size))
             for level in levels
@@ -80,7 +83,8 @@ class PoseTask(Task):
         if done >= self._first_step:
             if "poses" not in self.memory:
                 with torch.no_grad():
-                    self.memory["poses"] = self._upright(network.eval(), self._own).cpu()
+                    poses = [self._upright(network.eval(), x) for x in self._own.split(count)]
+                self.memory["poses"] = torch.cat(poses).cpu()
             known = self._affines(rng, count, 180, 0.2)
             found = self._answers(network.train(), self._own[picked], known, rng)
             return _distance(found, self.memory["poses"][picked].to(found)).add(1e-4).sqrt().mean()
@@ -137,7 +141,7 @@ class PoseTask(Task):
         if rng:
             gammas = windows.new_tensor(rng.lognormal(0, 0.2, (len(known), 1, *[1] * len(shape))))
             windows = windows.clamp(min=0) ** gammas * self._visible(rng, cube)
-        with mixed_precision(network):
+        with mixed_precision(network, [side // 16 for side in shape]):
             poses = network(windows)
         return poses.new_tensor(known) @ poses
 

@@ -20,12 +20,14 @@ from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Preparation, Pyramid
 from napari_reg.io.files import check_exists
 from napari_reg.io.pair_list import images_in, read_pair_list, stem
+from napari_reg.networks.background import without_background
 from napari_reg.transforms import fitting
 
 MAX_IMAGES = 2000
 MAX_LABELS = 1000
 _HELD_OUT = 8  # one in so many
 _LABELS_NAME = re.compile(r"[-_. ](labels?|seg|segmentation)$")
+_MASK_NAME = re.compile(r"[-_. ]mask$")
 
 Item = TypeVar("Item")
 
@@ -107,7 +109,7 @@ def list_files(source: Path, are_labels: bool = False) -> Listing:
     if len(listing.files) > MAX_IMAGES:
         raise InputError(f"'{source}' has over {MAX_IMAGES} images, the limit; give fewer.")
     if are_labels:
-        return listing._replace(files=[Files(None, f.labels or f.image) for f in listing.files])
+        return Listing([Files(None, file.labels or file.image) for file in listing.files], [])
     return listing
 
 
@@ -141,10 +143,20 @@ def _load(files: Files, preparation: Preparation, size: int, codes: dict[int, in
         box = Level(labels.codes[None], labels.grid).trimmed(1)
         return Subject(None, LabelMap(box.values[0], box.grid), labels.grid, box.grid)
     image = io.read_image(files.image)
+    if (
+        labels
+        and image.grid.frame == "raster"
+        and labels.grid.matches(Grid.upright(image.grid.shape))
+    ):
+        labels = replace(labels, grid=image.grid)  # painting tools often save no pixel size
     if labels and not labels.grid.matches(image.grid):
-        raise InputError(f"'{files.labels}' has another size or place than its image; redo it.")
+        raise InputError(
+            f"'{files.labels}' has another size or place than '{files.image.name}'; "
+            "save it on that image's pixels."
+        )
     level = Pyramid.of(image, preparation, "cpu", f"'{files.image.name}'").finest
-    subject = Subject(level, labels, image.grid, level.trimmed(0).grid)
+    content = without_background(level) if preparation.contrast == "linear" else level
+    subject = Subject(level, labels, image.grid, content.trimmed(0).grid)
     spacing = subject.width / size
     if labels:  # no finer than needed, to save memory
         steps = np.maximum(spacing // labels.grid.spacing, 1).astype(int)
@@ -170,6 +182,11 @@ def _label_map(path: Path, codes: dict[int, int]) -> LabelMap:
 
 def _in_folder(folder: Path, are_labels: bool) -> Listing:
     named = [(stem(path).casefold(), path) for path in images_in(folder)]
+    names = dict(named)
+    masks = {
+        name for name in names if _MASK_NAME.search(name) and _MASK_NAME.sub("", name) in names
+    }
+    named = [(name, path) for name, path in named if name not in masks]
     labels = {_LABELS_NAME.sub("", name): path for name, path in named if _LABELS_NAME.search(name)}
     images = [(name, path) for name, path in named if not _LABELS_NAME.search(name)]
     if are_labels:
@@ -190,8 +207,14 @@ def _in_table(path: Path) -> Listing:
             check_exists(file, "an image")
         return numbers.setdefault(Files(image, labels), len(numbers))
 
+    listed = read_pair_list(path)
+    if any(pair.transform for pair in listed):
+        raise InputError(
+            f"'{path}' lists transforms, which training does not apply; "
+            "align the images with 'napari-reg apply', and list those."
+        )
     pairs = [
         (number(pair.fixed, pair.fixed_labels), number(pair.moving, pair.moving_labels))
-        for pair in read_pair_list(path)
+        for pair in listed
     ]
     return Listing(list(numbers), pairs)
