@@ -47,26 +47,29 @@ def seconds(results: list[nr.Result]) -> float:
 
 
 def bent_pairs() -> None:
-    """Mean TRE after prealignment alone, and after the whole `network` preset."""
+    """Mean TRE after prealignment alone, and after the whole `network` preset.
+
+    A bend can hide the pose from the prealignment, and no deformation mends that. So the pairs that
+    it leaves within three times the bend are also shown on their own.
+    """
     table("Set", "Pairs", "Prealigned", "`network`", "Removed", "Made worse", "Seconds")
-    for name, unit in (("shg-bf", "px"), ("mri-us", "mm")):
+    for name, unit, bend in (("shg-bf", "px", 10), ("mri-us", "mm", 4)):
         straight, random = list(read_cases(name)), np.random.default_rng(0)
         prealignment = nr.PRESETS["network"].stages_for(straight[0].fixed.ndim)[:-1]
         for label, cases in (("bent", [bent(c, random) for c in straight]), ("unbent", straight)):
             runs = registered(cases, prealignment), registered(cases, "network")
-            before, after = (
-                np.array([c.errors(r.transform).mean() for c, r in zip(cases, run)]) for run in runs
+            errors = np.array(
+                [[c.errors(r.transform).mean() for c, r in zip(cases, run)] for run in runs]
             )
-            errors = (f"{errors.mean():.2f} {unit}" for errors in (before, after))
-            removed, worse = 1 - after.mean() / before.mean(), (after > before + 0.01).sum()
-            row(
-                f"{name}, {label}",
-                len(cases),
-                *errors,
-                f"{removed:.0%}",
-                worse,
-                f"{seconds(runs[1]):.2f}",
-            )
+            groups = {label: errors}
+            if (is_lost := errors[0] > 3 * bend).any():
+                called_ok = sum(result.status == "ok" for result in np.array(runs[1])[is_lost])
+                groups[f"{label}, pose found ({called_ok} of the rest ok)"] = errors[:, ~is_lost]
+            for group, (before, after) in groups.items():
+                means = (f"{side.mean():.2f} {unit}" for side in (before, after))
+                removed, worse = 1 - after.mean() / before.mean(), (after > before + 0.01).sum()
+                took = f"{seconds(runs[1]):.2f}"
+                row(f"{name}, {group}", len(before), *means, f"{removed:.0%}", worse, took)
 
 
 def greedy(case: Case) -> tuple[float, float]:

@@ -80,7 +80,7 @@ def _widget(declared: FieldInfo, value: Any) -> Any:
             options[end] = getattr(limit, name, options[end])
     if declared.annotation is int:
         return create_widget(value, options=options)
-    widget = create_widget(float(value), options=options | {"step": 0.001})
+    widget = create_widget(float(value), options=options | {"step": 0.001 if value else 1e-5})
     widget.native.setSingleStep(0.1 if value < 10 else 1)
     return widget
 
