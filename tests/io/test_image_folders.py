@@ -22,7 +22,7 @@ def volume(seed=0, dtype="int16"):
 
 
 @pytest.mark.parametrize("suffix", [".mnc", ".MGZ", ".mgh", ".dcm"])
-@pytest.mark.parametrize(("seed", "dtype"), enumerate(["uint8", "int16", "int16", "uint8"]))
+@pytest.mark.parametrize(("seed", "dtype"), [*enumerate(["uint8", "int16", "int16", "uint8"])])
 def test_volumes_round_trip(tmp_path, suffix, seed, dtype):
     image = volume(seed, dtype)
     back = nr.read_image(nr.write_image(image, tmp_path / f"bräin{suffix}"))
