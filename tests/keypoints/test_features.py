@@ -94,9 +94,10 @@ def test_stages_read_the_weights_that_they_are_given(core, stage):
         outcome(stage(weights="ours.safetensors"), core.fixed, core.moving, core.truth)
 
 
-def test_loading_leaves_the_callers_random_numbers_alone():
+def test_loading_leaves_the_callers_random_numbers_alone(tmp_path):
+    (tmp_path / "w").write_bytes(SHIPPED.read_bytes())  # a new file, so that it is really loaded
     before = torch.get_rng_state()
-    load_network()
+    load_network(tmp_path / "w")
     assert torch.equal(torch.get_rng_state(), before)
 
 

@@ -49,8 +49,8 @@ class FeatureBlueprint(weights_file.Blueprint):
 
 
 def load_network(weights: str | Path = "", device: str | torch.device = "cpu") -> torch.nn.Module:
-    """Return the network with the weights in a file, or else with the shipped ones."""
-    return weights_file.load(weights or "features", FeatureBlueprint).to(device)
+    """Return the shared network with the weights in a file, or else with the shipped ones."""
+    return weights_file.cached(weights or "features", FeatureBlueprint, 2, str(device))
 
 
 def network_input(level: Level) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Contrast
-from napari_reg.networks import features, weights_file
+from napari_reg.networks import features
 from napari_reg.networks.blueprints import View
 
 # How images are prepared for each view.
@@ -17,9 +17,7 @@ def viewed(level: Level, view: View) -> Level:
     The last two look alike in different instruments. Masked-out pixels are zero in all three.
     """
     if view == "features":
-        device = str(level.values.device)
-        network = weights_file.cached("features", features.FeatureBlueprint, 2, device)
-        found = features.dense_features(network, level)
+        found = features.dense_features(features.load_network(device=level.values.device), level)
         return Level(2 * found.values * found.valid, found.grid)
     grey = level.with_values(level.values.mean(dim=0, keepdim=True))
     values = grey.values * level.valid if view == "intensity" else features.network_input(grey)[:1]

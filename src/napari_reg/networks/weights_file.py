@@ -79,7 +79,7 @@ def load(weights: str | Path, kind: type[Blueprint], ndim: int = 2) -> Any:
     return network
 
 
-def cached(weights: str, kind: type[Blueprint], ndim: int, device: str) -> Any:
+def cached(weights: str | Path, kind: type[Blueprint], ndim: int, device: str) -> Any:
     """Return a network that others share, and that cannot learn. A changed file is read again."""
     path = locate(weights, ndim)
     with _unfit(path, kind):

@@ -14,6 +14,7 @@ from napari_reg.networks import weights_file
 from napari_reg.networks.background import without_background
 from napari_reg.networks.blueprints import PoseBlueprint
 from napari_reg.optimisation.scene import Scene
+from napari_reg.optimisation.sweep import rotations
 from napari_reg.stages.base import Progress, Stage, landmark_slack, setting
 from napari_reg.transforms import Transform
 
@@ -48,9 +49,7 @@ class Pose(Stage):
 
         level = without_background(level)
         turns = np.tile(np.eye(level.grid.ndim), (_TURNS, 1, 1))
-        angles = np.linspace(0, 2 * np.pi, _TURNS, endpoint=False)
-        cos, sin = np.cos(angles), np.sin(angles)
-        turns[:, :2, :2] = np.moveaxis(np.array([[cos, -sin], [sin, cos]]), -1, 0)
+        turns[:, :2, :2] = rotations(2, 360 / _TURNS)
         windows = window_of(level) @ matrices.homogeneous(turns)
         found = network(seen_through(level, windows, network.blueprint.size))
         weights_file.check_answer(found, self.weights)
