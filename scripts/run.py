@@ -66,7 +66,7 @@ def main(arguments: list[str]) -> int:
         os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     )
     if command not in ("test", "setup"):
-        if command in ("demo", "gui") and not headless:
+        if command in ("demo", "gui", "review") and not headless:
             install_system_packages(WINDOW_PACKAGES)
         install_project("gui")
         return hand_over([BIN / "napari-reg", *arguments])
