@@ -10,6 +10,7 @@ import shlex
 import shutil
 from itertools import pairwise
 from pathlib import Path
+from typing import get_args
 from urllib.parse import unquote, urlsplit
 
 import manual_files
@@ -21,17 +22,21 @@ from typer.testing import CliRunner
 
 import napari_reg as nr
 from napari_reg.cli import app
+from napari_reg.similarity import Measure
+from napari_reg.stages import STAGES
 
 ROOT = Path(__file__).parents[1]
+CLI = typer.main.get_command(app)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
-COMMAND = re.compile(r"(?:napari-reg|python scripts/run\.py(?! test| setup)) (.*)")
+COMMAND = re.compile(r"^(?:napari-reg|python scripts/run\.py(?! test| setup)) (.*)", re.MULTILINE)
 # These wait for a person, a cluster or a download.
 ONLY_PARSED = re.compile(r"^(gui|review|demo)\b|scheduler|xfeat")
 # These take minutes as written.
 SHORTER_COMMANDS = {"train": ["--steps", "1"], "tune": ["--evaluations", "2"]}
 SHORTER_PYTHON = {r"\bsteps=\d{4,}": "steps=1", r"\bevaluations=\d+": "evaluations=2"}
+OTHER_OPTIONS = "--help", "--resources"  # click's and dask's
 
 
 @pytest.fixture(scope="module")
@@ -68,11 +73,25 @@ def test_links_and_images_lead_somewhere(page):
 
 
 @each_page
-def test_names_and_paths_in_the_text_exist(page):
+def test_names_paths_and_options_in_the_text_exist(page):
     for code in tokens(page, "code_inline"):
         assert set(re.findall(r"\bnr\.(\w+)", code.content)) <= set(dir(nr))
         for path in re.findall(r"\b(?:benchmarks|scripts|src|tests)/[\w/.]+", code.content):
             assert (ROOT / path).exists()
+        if code.content.startswith(("--", "napari-reg ")):
+            assert set(re.findall(r"--[\w-]+", code.content)) <= {*options(CLI), *OTHER_OPTIONS}
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("methods.md", [*nr.PRESETS, *STAGES, *get_args(Measure)]),
+        ("architecture.md", [path.stem for path in ROOT.glob("src/napari_reg/[!_]*.py")]),
+        ("architecture.md", [path.parent.name for path in ROOT.glob("src/*/*/__init__.py")]),
+    ],
+)
+def test_the_overviews_are_complete(page, names):
+    assert set(names) <= {code.content for code in tokens(ROOT / "docs" / page, "code_inline")}
 
 
 def test_the_readme_lists_every_page_and_no_picture_is_unused():
@@ -92,11 +111,18 @@ def run_python(block, page, names):
 def run_command(line):
     command, *rest = shlex.split(line, comments=True)
     if ONLY_PARSED.search(line):
-        typer.main.get_command(app).commands[command].make_context(command, rest)
+        CLI.commands[command].make_context(command, rest)
         return
     arguments = [command, *rest, *SHORTER_COMMANDS.get(command, [])]
     outcome = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert outcome.exit_code == 0, f"napari-reg {line}\n{outcome.output}"
+
+
+def options(command):
+    for parameter in command.params:
+        yield from (*parameter.opts, *parameter.secondary_opts)
+    for own in getattr(command, "commands", {}).values():
+        yield from options(own)
 
 
 def parsed(page):
