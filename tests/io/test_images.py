@@ -30,7 +30,7 @@ def tiff(tmp_path, data, **options):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32"])
-@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".Nii.GZ", ".nrrd", ".NRRD", ".mha", ".MHA"])
+@pytest.mark.parametrize("suffix", [".nii", ".Nii.GZ", ".NRRD", ".MHA"])
 @pytest.mark.parametrize("shape", [(5, 6, 7), (5, 6, 7, 2)])
 def test_volumes_round_trip(tmp_path, shape, suffix, dtype):
     image = nr.Image(noise(*shape, dtype=dtype), affine=OBLIQUE)
@@ -264,6 +264,31 @@ def test_a_header_without_its_data_says_so(tmp_path, suffix):
         nr.read_image(tmp_path / f"a{suffix}")
 
 
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Pair, nibabel.Nifti2Pair, nibabel.Spm2AnalyzeImage])
+@pytest.mark.parametrize("name", ["a.hdr", "a.img", "A.IMG", "a.img.gz"])
+def test_either_file_of_a_pair_opens_the_volume(tmp_path, kind, name):
+    kind(data := noise(4, 5, 6, dtype="int16"), OBLIQUE).to_filename(tmp_path / name)
+    image = nr.read_image(tmp_path / name)
+    np.testing.assert_array_equal(image.data, data)
+    np.testing.assert_allclose(image.grid.affine, OBLIQUE, atol=1e-5)
+    assert image.name == name[0]
+
+
+def test_plain_analyze_is_stored_from_right_to_left(tmp_path):
+    nibabel.AnalyzeImage(noise(4, 5, 6), np.diag([2, 3, 4, 1])).to_filename(tmp_path / "a.hdr")
+    assert nr.read_image(tmp_path / "a.hdr").grid.affine.diagonal().tolist() == [-2, 3, 4, 1]
+    (tmp_path / "a.img").unlink()
+    with pytest.raises(nr.InputError, match=r"\.img file"):
+        nr.read_image(tmp_path / "a.hdr")
+
+
+@pytest.mark.parametrize(("saved", "name"), [("a.jpg", "a.mrxs"), ("a.tif", "a.vsi")])
+def test_a_scanners_overview_does_not_pass_for_its_slide(tmp_path, saved, name):
+    nr.write_image(nr.Image(noise(8, 8)), tmp_path / saved).rename(tmp_path / name)
+    with pytest.raises(nr.InputError, match="OME-TIFF"):
+        nr.read_image(tmp_path / name)
+
+
 def huge_headers(folder):
     header = nibabel.Nifti1Header()
     header.set_data_shape((3000, 3000, 3000))
@@ -294,6 +319,7 @@ def test_a_header_past_the_limit_is_refused(tmp_path):
         (nr.Image(noise(5, 6, dtype="f4")), "a.png", "save this as .tif"),
         (nr.Image(noise(5, 6), is_label=True), "a.jpg", "save this as .tif"),
         (nr.Image(noise(5, 6)), "a.mhd", "save as .mha"),
+        (nr.Image(noise(5, 6)), "a.hdr", "save as .nii.gz"),
         (nr.Image(noise(5, 6)), "a.svs", "save this as .ome.tif"),
         (nr.Image(noise(5, 6) / 7), "a.dcm", "cannot hold these float64"),
         (nr.Image(noise(5, 6, 3)), "a.mgz", "one channel"),
@@ -308,7 +334,7 @@ def test_a_format_that_would_lose_something_is_refused(tmp_path, image, name, me
 
 def test_an_image_is_not_written_over_its_own_file(tmp_path):
     path = tiff(tmp_path, noise(8, 9))
-    with pytest.raises(nr.InputError, match="came from"):
+    with pytest.raises(nr.InputError, match="is an input"):
         nr.write_image(nr.read_image(path), path)
 
 

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from skimage.measure import regionprops_table
 
 import napari_reg as nr
 from napari_reg import io
@@ -128,6 +129,8 @@ def test_napari_puts_our_points_on_the_voxels_they_mark(tmp_path):
     [
         ("x,y\n100,50", MICRONS, {"world": [100, 50], "pixels": [200, 100]}),
         (" ,X,Y\n1,100,50", MICRONS, {"pixels": [200, 100], "world": [100, 50]}),
+        (" ,Area,XM,YM\n1,9,101,51", MICRONS, {"pixels": [201, 101], "world": [100, 50]}),
+        ("centroid-0,centroid-1\n50,100", MICRONS, {"zyx": [200, 100], "world-zyx": [100, 50]}),
         ("100 50", nr.Grid.upright((400, 600)), {"world": [100, 50], "zyx": [50, 100]}),
         ("x,y,z\n1,2,-3", HEAD, {"world": [1, 2, -3], "lps": [-1, -2, -3]}),
         ("# columns = id,x,y,z\n1,1,2,3", None, {"ras": [1, 2, 3], "lps": [-1, -2, 3]}),
@@ -147,6 +150,7 @@ def test_what_a_file_leaves_open_is_asked(tmp_path, text, grid, answers):
     [
         ("x,y\n1000,700", MICRONS, [1000, 700]),  # which as pixels is off the image
         ("Centroid X µm,Centroid Y µm\n100,50", MICRONS, [100, 50]),
+        (" ,X,Y,XM,YM,FeretX,FeretY\n1,1000,700,1,2,3,4", MICRONS, [1000, 700]),
         ("x_px;y_px\n100;50", MICRONS, [200, 100]),
         ("row,col,unit\n50,100,px", MICRONS, [200, 100]),
         ("x [mm],y [mm]\n0.125,0.25", MICRONS, [125, 250]),
@@ -156,6 +160,17 @@ def test_what_a_file_leaves_open_is_asked(tmp_path, text, grid, answers):
 )
 def test_what_the_file_or_the_image_settles_is_not_asked(tmp_path, text, grid, point):
     assert nr.read_points(saved(tmp_path, text), grid)[0].tolist() == point
+
+
+@pytest.mark.parametrize(("shape", "at"), [((9, 12), (5, 8)), ((6, 9, 12), (2, 5, 8))])
+@pytest.mark.parametrize("measure", ["centroid", "centroid_weighted"])
+def test_scikit_images_centroids_land_on_their_objects(tmp_path, shape, at, measure):
+    labels = np.zeros(shape, int)
+    labels[at] = 7
+    table = regionprops_table(labels, labels, properties=("label", "bbox", measure))
+    rows = [",".join(table), ",".join(str(column[0]) for column in table.values())]
+    found = read_point_file(saved(tmp_path, "\n".join(rows)), nr.Grid.upright(shape))
+    assert (found.points.tolist(), found.names) == ([list(at[::-1])], ["7"])
 
 
 def test_our_own_headings_are_questioned_only_if_the_images_contradict_them(tmp_path):

@@ -1,6 +1,7 @@
 """Two whole slides in different stains, and QuPath's objects carried from one to the other."""
 
 import json
+import re
 import threading
 
 import numpy as np
@@ -10,15 +11,25 @@ from qtpy.QtCore import Qt
 from scipy import ndimage
 
 import napari_reg as nr
+from napari_reg.geometry.lazy import Derived
 from napari_reg.samples.slide import slide_pair
+
+
+class Torn(Derived):
+    """A piece of the slide, which lies within one block of the writer's, has turned."""
+
+    def read(self, box):
+        pixels, piece = self.source.read(box), np.s_[800:1250, 1500:1950]
+        if box[0].start == box[1].start == 0:
+            pixels[piece] = np.rot90(pixels[piece]).copy()
+        return pixels
 
 
 @pytest.fixture(scope="module")
 def slides(tmp_path_factory):
     truth, folder = slide_pair(3400, degrees=70, mirrored=True), tmp_path_factory.mktemp("slides")
-    return truth, [
-        nr.write_image(own, folder / f"{own.name}.tif") for own in (truth.fixed, truth.moving)
-    ]
+    torn = truth.fixed.replace(data=Torn(truth.fixed.data, truth.fixed.data.shape, np.uint8, 2))
+    return truth, [nr.write_image(own, folder / f"{own.name}.tif") for own in (torn, truth.moving)]
 
 
 def test_from_opening_two_slides_to_the_warped_one(user, slides, tmp_path):
@@ -38,7 +49,9 @@ def test_from_opening_two_slides_to_the_warped_one(user, slides, tmp_path):
     mask.data[:200, :200] = 1
     user.click(dock.pair.fold)
     user.click(dock.registering.go)
-    assert "mirrored" in user.verdict
+    assert re.search("OK.*unreliable.*mirrored", user.verdict)
+    x, y = map(int, re.search(r"near \((\d+), (\d+)\) µm", user.verdict).groups())
+    assert np.abs(grid.world_to_index([x, y]) - [1025, 1725]).max() < 225
     assert np.percentile(truth.errors(user.state.transform), 95) < 1
 
     viewer.scene.camera.zoom = 2 / grid.spacing[0]
@@ -58,14 +71,20 @@ def test_from_opening_two_slides_to_the_warped_one(user, slides, tmp_path):
 
     ring = (np.array([[4, 4], [6, 4], [6, 6], [4, 6], [4, 4]]) * grid.shape[0] / 10).tolist()
     tumour = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
-    (tmp_path / "he.geojson").write_text(json.dumps([tumour]))
+    across = {"type": "LineString", "coordinates": [[1000, 1025], [1725, 1025], [2400, 1025]]}
+    line = {"type": "Feature", "geometry": across, "properties": {"name": "Margin"}}
+    (tmp_path / "he.geojson").write_text(json.dumps([tumour, line]))
     user.unfold(dock.export)
     user.pick_file(dock.export.qupath, tmp_path / "he.geojson")
     user.pick_file(dock.export.annotations.sides["fixed"], tmp_path / "ihc.geojson")
     carried = json.loads((tmp_path / "ihc.geojson").read_text())
-    (feature,) = carried["features"] if isinstance(carried, dict) else carried
-    corner = (np.array(feature["geometry"]["coordinates"][0][0]) - 0.5) * 0.5
+    corner = (np.array(carried[0]["geometry"]["coordinates"][0][0]) - 0.5) * 0.5
     np.testing.assert_allclose(truth.to_fixed(corner) / 0.5 + 0.5, ring[0], atol=1)
+    assert "1 on unreliable tissue (Margin)" in user.message
+    outlines = viewer.layers["ihc"]
+    assert (outlines.visible, moving.layer.visible, outlines.edge_width) == (True, True, 1)
+    user.choose(dock.check.blend, "Two colours")
+    assert not outlines.visible  # over the overlay it would lie in the wrong place
 
     user.choose(dock.export.layer, moving.layer.name)
     user.click(dock.export.apply)

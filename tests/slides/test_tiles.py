@@ -13,6 +13,7 @@ from napari_reg.io.images import tiff
 from napari_reg.quality import Support
 from napari_reg.samples.slide import slide_pair
 from napari_reg.slides.field import Observations
+from napari_reg.slides.refinement import Refinement, Round
 from napari_reg.slides.support import CONVINCING, reliability, support_of
 from napari_reg.stages.tiles import Tiles
 
@@ -141,6 +142,18 @@ def test_a_smooth_bend_goes_on_past_the_last_tile():
     noise = np.random.default_rng(0).normal(0, 0.05, places.shape)
     found = Observations(lattice, true + noise, (radius < 15) * 1.0).fitted(nr.Affine.identity(2))
     assert np.linalg.norm(found(places) - true, axis=-1)[radius < 16].max() < 1
+
+
+def test_a_right_match_at_the_edge_is_taken_though_no_neighbours_bear_it_out(slides, result):
+    lattice = slides.fixed.grid.resized((30, 30))
+    refinement = Refinement(slides, result.transform, lattice)
+    tissue = np.zeros(lattice.shape, bool)
+    tissue[10:20, 10:20] = tissue[15, 20:23] = True  # a tongue, whose tip has one neighbour
+    found = Round(lattice, tissue, 0.5)
+    found.shifts[:] = 0
+    assert not found.is_good[15, 22]
+    refinement.take(found)
+    assert refinement.seen.weights[tissue].min() == 0.5**-2
 
 
 def test_a_coarse_mask_keeps_tiles_off_what_it_leaves_out(slides, result):

@@ -23,7 +23,7 @@ def test_a_bare_matrix_names_the_cause_and_the_option(pair, tmp_path):
     path = nr.write_transform(transform, tmp_path / "t.mat", *pair, "fsl")
     with pytest.raises(AmbiguousTransform, match=r"bare matrix.*--format.*'fsl'.*\+inverse"):
         nr.read_transform(path, *pair)
-    with pytest.raises(nr.InputError, match="needs both"):
+    with pytest.raises(nr.InputError, match="depends on the two images"):
         nr.read_transform(path, format="fsl")
     with pytest.raises(nr.InputError, match="cannot be read as 'elastix'"):
         nr.read_transform(path, *pair, "elastix")

@@ -97,7 +97,7 @@ def test_what_cannot_be_written_says_why(tmp_path):
         ("t.txt", None, "only a matrix"),
         ("t.png", "itk", "does not suit itk"),
         ("t.txt", "elastix", "cannot be written"),
-        ("m.nii", None, "one of the two images"),
+        ("m.nii", None, "is an input"),
     ):
         with pytest.raises(nr.InputError, match=message):
             nr.write_transform(bent, tmp_path / name, *pair, format)

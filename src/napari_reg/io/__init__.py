@@ -3,7 +3,6 @@
 from napari_reg.io.annotations import carry_annotations, read_annotations, write_annotations
 from napari_reg.io.files import atomic, check_writable
 from napari_reg.io.images import IMAGE_SUFFIXES, read_image, write_image
-from napari_reg.io.itk_transform import write_itk_transform
 from napari_reg.io.landmarks import read_landmarks, read_points, write_landmarks, write_points
 from napari_reg.io.native import (
     grid_from_json,
@@ -19,6 +18,7 @@ from napari_reg.io.transforms import (
     transform_readings,
     write_transform,
 )
+from napari_reg.io.transforms.itk_writing import write_itk_transform
 
 __all__ = [
     "IMAGE_SUFFIXES",

@@ -7,10 +7,13 @@ import math
 import os
 import tempfile
 import threading
+import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from napari_reg.errors import InputError, RegistrationError
 from napari_reg.geometry.lazy import MAX_BYTES
@@ -75,12 +78,30 @@ def check_size(
         )
 
 
+def check_length(path: Path, megabytes: int, fix: str) -> None:
+    """Refuse a file that is parsed whole, if it is longer than `megabytes`."""
+    if path.stat().st_size > megabytes * 10**6:
+        raise InputError(f"'{path}' is over the limit of {megabytes} MB; {fix}.")
+
+
+def open_archive(path: Path) -> Any:
+    """Open a NumPy .npz file, within `reading`, unless it unpacks to too much."""
+    with zipfile.ZipFile(path) as archive:
+        check_size(path, [sum(member.file_size for member in archive.infolist())])
+    return np.load(path, allow_pickle=False)
+
+
 def check_version(path: Path, stored: dict[str, Any], name: str, newest: int) -> None:
     """Check, within `reading`, that the header of one of our own formats can be understood."""
     if stored["format"] != name:
         raise ValueError(f"not a {name}")
     if stored["format_version"] > newest:
         raise InputError(f"'{path}' was saved by a newer napari-reg; update napari-reg to open it.")
+
+
+def check_not_input(path: Path, *inputs: Path | None) -> None:
+    if path.exists() and any(own and own.exists() and path.samefile(own) for own in inputs):
+        raise InputError(f"'{path}' is an input, which is never replaced; choose another name.")
 
 
 def check_writable(path: str | Path) -> None:

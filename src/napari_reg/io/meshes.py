@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from napari_reg.errors import InputError
-from napari_reg.io.files import atomic, captured_log, reading
+from napari_reg.io.files import atomic, captured_log, check_length, reading
 from napari_reg.io.landmarks import LANDMARK_SUFFIXES, coordinates, read_point_file, write_points
 from napari_reg.pointsets.shape import Shape
 
 MESH_SUFFIXES = (".ply", ".obj", ".off", ".stl")
 SHAPE_SUFFIXES = (*MESH_SUFFIXES, *LANDMARK_SUFFIXES)
 _SINGLE_PRECISION = (".ply", ".stl")
-_MAX_BYTES = 500_000_000
 
 
 def is_shape_file(path: str | Path) -> bool:
@@ -39,10 +38,7 @@ def read_shape(path: str | Path, *, format: str | None = None) -> Shape:
 
     kind = path.suffix.lower()[1:]
     with reading(path, f"a whole {kind.upper()}"), captured_log("trimesh"):
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(
-                f"'{path}' is over the limit of {_MAX_BYTES // 10**6} MB; thin it out."
-            )
+        check_length(path, 500, "thin it out")
         # From a stream and with no materials, so that no other file is opened.
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of textures
             options: dict[str, Any] = {

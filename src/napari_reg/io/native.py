@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Unit
 from napari_reg.geometry.image import to_numpy
-from napari_reg.io.files import atomic, check_size, check_version, reading
+from napari_reg.io.files import atomic, check_version, open_archive, reading
 from napari_reg.transforms import (
     Affine,
     Chain,
@@ -43,13 +42,10 @@ def write_transform(transform: Transform, path: str | Path) -> Path:
 
 def read_transform(path: Path, fixed: Grid | None = None, moving: Grid | None = None) -> Transform:
     """Read what `write_transform` wrote. It must suit any grid that is given."""
-    with reading(path, "a napari-reg transform"):
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, [sum(member.file_size for member in archive.infolist())])
-        with np.load(path, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].tobytes())
-            check_version(path, header, _FORMAT, _VERSION)
-            transform = transform_from_json(header["transform"], arrays)
+    with reading(path, "a napari-reg transform"), open_archive(path) as arrays:
+        header = json.loads(arrays["header"].tobytes())
+        check_version(path, header, _FORMAT, _VERSION)
+        transform = transform_from_json(header["transform"], arrays)
     for unit, grid in ((transform.fixed_unit, fixed), (transform.moving_unit, moving)):
         check_suits(f"'{path}'", transform, unit, grid)
     return transform

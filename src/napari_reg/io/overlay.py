@@ -16,7 +16,6 @@ from napari_reg.transforms import Affine, Transform, resample
 _PANEL_PIXELS = {2: 640, 3: 320}
 _FEWEST_PIXELS = 400
 _GAP, _CAPTION = 6, 26
-_CAPTION_WIDTH = {2: 320, 3: 860}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +31,13 @@ class Overlay:
         views = central_views(fixed.grid)
         (still,) = _brightness(fixed, [Affine.identity(fixed.ndim)], views)
         moved = _brightness(moving, [Affine(Pair(fixed, moving).header_matrix), transform], views)
-        return cls(fixed.grid, *(list(map(_two_colours, still, own)) for own in moved))
+        return cls(fixed.grid, *(list(map(two_colours, still, own)) for own in moved))
 
     def picture(self) -> np.ndarray:
         """Return all the panels under their captions."""
-        import PIL.Image
-        from PIL import ImageDraw
-
-        sheets, ndim = [], self.grid.ndim
-        for title, panels in (("Before", self.before), ("After", self.after)):
-            sheet = PIL.Image.fromarray(side_by_side(panels, _CAPTION, _CAPTION_WIDTH[ndim]))
-            caption = f"{title}: fixed in green, moving in magenta"
-            if ndim == 3 and self.grid.frame == "ras":
-                caption += ". Axial and coronal with the patient's right at the right; sagittal"
-            ImageDraw.Draw(sheet).text((_GAP, 4), caption, fill="white", font_size=15)
-            sheets.append(np.asarray(sheet))
-        return np.concatenate(sheets, axis=1 if ndim == 2 else 0)
+        is_medical = self.grid.ndim == 3 and self.grid.frame == "ras"
+        note = ". Axial and coronal with the patient's right at the left; sagittal" * is_medical
+        return before_and_after(self.before, self.after, note)
 
     def thumbnail(self, pixels: int) -> np.ndarray:
         """Return the first panel of the aligned pair, `pixels` across at most."""
@@ -58,12 +48,32 @@ class Overlay:
         return np.asarray(picture)
 
 
+def before_and_after(
+    before: list[np.ndarray], after: list[np.ndarray], note: str = ""
+) -> np.ndarray:
+    """Lay out two rows of panels under their captions, or single panels beside each other."""
+    import PIL.Image
+    from PIL import ImageDraw
+
+    sheets, is_single = [], len(before) == 1
+    for title, panels in (("Before", before), ("After", after)):
+        sheet = PIL.Image.fromarray(side_by_side(panels, _CAPTION, 320 if is_single else 860))
+        caption = f"{title}: fixed in green, moving in magenta{note}"
+        ImageDraw.Draw(sheet).text((_GAP, 4), caption, fill="white", font_size=15)
+        sheets.append(np.asarray(sheet))
+    return np.concatenate(sheets, axis=int(is_single))
+
+
 def write_overlay(overlay: Overlay, path: Path) -> None:
+    write_picture(overlay.picture(), path)
+
+
+def write_picture(pixels: np.ndarray, path: Path) -> None:
     import imagecodecs
 
     with atomic(path) as draft:
         quick = {"filter": imagecodecs.PNG.FILTER.SUB, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-        draft.write_bytes(imagecodecs.png_encode(overlay.picture(), level=1, **quick))
+        draft.write_bytes(imagecodecs.png_encode(pixels, level=1, **quick))
 
 
 def central_views(grid: Grid) -> list[Grid]:
@@ -71,12 +81,13 @@ def central_views(grid: Grid) -> list[Grid]:
     extent = np.ptp(grid.corners, axis=0)
     pixels = min(_PANEL_PIXELS[grid.ndim], max(*grid.shape, _FEWEST_PIXELS))
     step = extent.max() / pixels
-    down = -1 if grid.frame == "ras" else 1  # so that anterior or superior is at the top
+    # As radiologists look: anterior or superior at the top, and the patient's right at the left.
+    way = -1 if grid.frame == "ras" else 1
     views = []
     for order in [(1, 0)] if grid.ndim == 2 else [(1, 0, 2), (2, 0, 1), (2, 1, 0)]:
         shape = np.maximum(np.round(extent[list(order)] / step), 1).astype(int)
         shape[2:] = 1
-        linear = step * np.eye(grid.ndim)[:, order] * [down, 1, 1][: grid.ndim]
+        linear = step * np.eye(grid.ndim)[:, order] * [way, way, 1][: grid.ndim]
         affine = matrices.homogeneous(linear, grid.centre - linear @ (shape - 1) / 2)
         views.append(Grid(tuple(shape), affine, grid.unit))
     return views
@@ -96,7 +107,7 @@ def side_by_side(panels: list[np.ndarray], top: int = _GAP, width: int = 0) -> n
     return sheet
 
 
-def _two_colours(green: np.ndarray, magenta: np.ndarray) -> np.ndarray:
+def two_colours(green: np.ndarray, magenta: np.ndarray) -> np.ndarray:
     return np.dstack([magenta, green, magenta])
 
 

@@ -49,8 +49,7 @@ class ResultFolder:
 
     def free_name(self, stem: str, suffix: str) -> str:
         """Return a name that takes nothing of the user's, for files that they may have too."""
-        numbered = (f"{stem}-{number}{suffix}" for number in itertools.count(2))
-        return next(filter(self._is_free, itertools.chain([stem + suffix], numbered)))
+        return next(filter(self._is_free, _numbered(stem, suffix)))
 
     @contextmanager
     def saving(self, report: dict[str, Any], files: dict[str, str]) -> Iterator[Path]:
@@ -102,8 +101,12 @@ def strict_json(value: Any) -> str:
 
 def free_path(path: Path) -> Path:
     """Return `path`, or the first of name-2, name-3, ... that is not taken."""
-    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-    return next(own for own in itertools.chain([path], numbered) if not os.path.lexists(own))
+    paths = map(path.with_name, _numbered(path.stem, path.suffix))
+    return next(own for own in paths if not os.path.lexists(own))
+
+
+def _numbered(stem: str, suffix: str) -> Iterator[str]:
+    return (stem + f"-{number}" * (number > 1) + suffix for number in itertools.count(1))
 
 
 def digest(path: Path) -> str | None:

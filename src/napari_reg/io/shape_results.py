@@ -6,12 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from napari_reg.io import meshes, tables
+from napari_reg.io.overlay import before_and_after, two_colours, write_picture
 from napari_reg.io.result_folder import OVERLAY
-from napari_reg.io.shape_overlay import write_shape_overlay
 from napari_reg.pointsets.shape import Shape, warp_shape
 from napari_reg.pointsets.structures import COLUMNS
 from napari_reg.transforms import Transform
+
+_SIDE = 400  # pixels of a panel
 
 
 def attachments(
@@ -21,8 +25,10 @@ def attachments(
 
     def draw(path: Path) -> None:
         some = moving.points[:: 1 + len(moving.points) // 50_000]
-        before = some * moving.scale_to(fixed)
-        write_shape_overlay(fixed.points, before, transform.inverse()(some), path)
+        before, after = some * moving.scale_to(fixed), transform.inverse()(some)
+        planes = [(0, 1)] if fixed.ndim == 2 else [(0, 1), (0, 2), (1, 2)]
+        rows = [[_panel(fixed.points, own, plane) for plane in planes] for own in (before, after)]
+        write_picture(before_and_after(rows[0], rows[1]), path)
 
     def write(path: Path) -> None:
         meshes.write_shape(warp_shape(moving, transform), path)
@@ -47,3 +53,18 @@ def _suffix(fixed: Shape, moving: Shape) -> str:
     else:
         own, usable, safe = own if own in meshes.MESH_SUFFIXES else ".ply", True, ".obj"
     return own if usable and meshes.keeps_detail(own, fixed.points) else safe
+
+
+def _panel(fixed: np.ndarray, moving: np.ndarray, plane: tuple[int, int]) -> np.ndarray:
+    from scipy import ndimage
+
+    both = np.vstack([fixed, moving])
+    middle, half = (both.min(axis=0) + both.max(axis=0)) / 2, 0.53 * np.ptp(both, axis=0).max()
+    layers = []
+    for points in (fixed, moving):
+        across, down = ((points - middle) / half)[:, plane].T
+        down = down if fixed.shape[1] == 2 else -down  # as in an image, or with z upwards
+        counts = np.histogram2d(down, across, _SIDE, [(-1, 1)] * 2)[0]
+        dots = ndimage.gaussian_filter(counts, 0.7)
+        layers.append(255 * np.sqrt(dots / np.percentile(dots[counts > 0], 80)).clip(max=1))
+    return two_colours(*layers).astype(np.uint8)

@@ -48,6 +48,11 @@ def lifted(matrix: np.ndarray, ndim: int) -> np.ndarray:
     return larger
 
 
+def padded(points: np.ndarray, ndim: int) -> np.ndarray:
+    """Return points (N, 2 or 3) in `ndim` dimensions; an added z is 0."""
+    return np.pad(points, [(0, 0), (0, ndim - points.shape[1])])
+
+
 def world_to_itk(grid: Grid) -> np.ndarray:
     """Return the matrix from a grid's world to ITK's: in mm or pixels, LPS, and 3D if placed."""
     placement = np.eye(grid.ndim + 1) if grid.placement is None else grid.placement
@@ -65,6 +70,11 @@ def itk_grid(grid: Grid) -> Grid:
     to_itk = world_to_itk(grid)
     ndim = len(to_itk) - 1
     return Grid((*grid.shape, 1)[:ndim], to_itk @ lifted(grid.affine, ndim))
+
+
+def nifti_affine(grid: Grid) -> np.ndarray:
+    """Return the 4 x 4 matrix from the index of `itk_grid(grid)` to RAS."""
+    return RAS_TO_LPS @ lifted(itk_grid(grid).affine, 3)
 
 
 def itk_pixels(data: np.ndarray, grid: Grid) -> np.ndarray:
@@ -100,3 +110,20 @@ def to_simpleitk(pixels: np.ndarray, grid: Grid) -> Any:
     image.SetSpacing(geometry["spacing"])
     image.SetDirection(geometry["direction"])
     return image
+
+
+def in_one_dimension(fixed: Grid, moving: Grid) -> tuple[Grid, Grid]:
+    """Return the grids as the ITK file sees them: a slice is 3D only if its partner is too."""
+    if fixed.placement is None or moving.placement is None:
+        return replace(fixed, placement=None), replace(moving, placement=None)
+    return fixed, moving
+
+
+def world_to_itk_transform(grid: Grid) -> np.ndarray:
+    """Return the matrix from a grid's world to the space of an ITK transform."""
+    if grid.placement is None:
+        return world_to_itk(grid)
+    # Slices of any thickness map onto each other millimetre for millimetre.
+    placement = grid.placement.copy()
+    placement[:3, 2] = np.cross(placement[:3, 0], placement[:3, 1])
+    return world_to_itk(replace(grid, placement=placement))

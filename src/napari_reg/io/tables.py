@@ -13,9 +13,8 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from napari_reg.errors import InputError
-from napari_reg.io.files import atomic, reading
+from napari_reg.io.files import atomic, check_length, reading
 
-MAX_TABLE_BYTES = 50_000_000
 # What a spreadsheet's own rows below the data are called.
 SUMMARY = re.compile(r"(grand )?total:?|sum:?|mean:?|average:?", re.IGNORECASE)
 
@@ -103,29 +102,20 @@ class Table:
 
 def read_table(path: str | Path, required: Sequence[str]) -> Table:
     """Read the rows below the first line that has all the `required` headings."""
-    return parse_table(Path(path), read_text(Path(path)), required)
-
-
-def read_text(path: Path) -> str:
-    with reading(path, "a CSV"):
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(
-                f"'{path}' is over the limit of {MAX_TABLE_BYTES // 10**6} MB for a table; "
-                "check that it is the right file."
-            )
-        try:
-            return path.read_bytes().decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError(f"'{path}' is not UTF-8 text; save it as 'CSV UTF-8'.") from None
-
-
-def parse_table(path: Path, text: str, required: Sequence[str]) -> Table:
-    """Return the rows below the first line that has all the `required` headings."""
-    if table := below_header(path, text, set(required).issubset):
+    if table := below_header(Path(path), read_text(Path(path)), set(required).issubset):
         return table
     raise InputError(
         f"'{path}' has no header with the columns {', '.join(required)}; add one above its rows."
     )
+
+
+def read_text(path: Path) -> str:
+    with reading(path, "a CSV"):
+        check_length(path, 50, "check that it is the right table")
+        try:
+            return path.read_bytes().decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(f"'{path}' is not UTF-8 text; save it as 'CSV UTF-8'.") from None
 
 
 def below_header(

@@ -103,17 +103,27 @@ class Refinement:
 
         if found.matched < max(_FEWEST, ENOUGH * len(found.points)):
             return None
-        targets, weights, is_good = self.seen.targets, self.seen.weights, found.is_good
-        is_far = ndimage.distance_transform_edt(~is_good) > 1.5 * found.stride
+        weights = self.seen.weights
+        is_far = ndimage.distance_transform_edt(~found.is_good) > 1.5 * found.stride
         if not weights.any():  # the start stands where tiles have nothing to say
             weights[self.is_anchor & is_far] = (2 * found.spacing) ** -2
         # A wider tile there matched only the tissue beside it, which now speaks for itself.
         weights[found.is_blank & ~is_far] = 0
         places = self.transform(found.points + np.nan_to_num(found.shifts))
-        targets[is_good], weights[is_good] = places[is_good[found.chosen]], found.spacing**-2
+        is_taken, tolerance = found.is_good[found.chosen], TOLERANCE * found.spacing
+        offsets = self._refit(found, places, is_taken)
+        # At the tissue's edge the earlier field was steeply wrong, so right matches looked like
+        # strays. Those that the new field comes near are taken after all.
+        if (is_near := ~is_taken & (offsets < 2 * tolerance)).any():
+            offsets = self._refit(found, places, is_near)
+        region = found.stride * float(self.lattice.spacing.max())
+        return Support(self.transform, found.points, offsets, tolerance, region)
+
+    def _refit(self, found: Round, places: np.ndarray, is_taken: np.ndarray) -> np.ndarray:
+        """Take these tiles' `places`, and return by how much the new transform misses each."""
+        nodes = tuple(np.argwhere(found.chosen)[is_taken].T)
+        self.seen.targets[nodes], self.seen.weights[nodes] = places[is_taken], found.spacing**-2
         fitted = self.seen.fitted(self.start)
         self.transform = fitted.with_units(self.start.fixed_unit, self.start.moving_unit)
         offsets = np.linalg.norm(fitted.inverse()(places) - found.points, axis=1)
-        offsets[np.isnan(found.shifts[:, 0])] = np.nan
-        region = found.stride * float(self.lattice.spacing.max())
-        return Support(self.transform, found.points, offsets, TOLERANCE * found.spacing, region)
+        return np.where(np.isnan(found.shifts[:, 0]), np.nan, offsets)

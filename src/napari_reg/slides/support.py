@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_reg.geometry import Pair
@@ -20,8 +22,8 @@ def support_of(pair: Pair, transform: Transform, least: float = 0.7) -> Support:
     """Return the tiles' support if its `reliability` is at `least` that, else the small copy's."""
     if sites.needs_tiles(pair):
         fine = _tile_support(pair, transform)
-        if reliability(fine) >= least:
-            return fine
+        if (found := reliability(fine)) >= least:
+            return replace(fine, is_thorough=found >= CONVINCING)
     return measure_support(pair, transform)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 from napari_reg.geometry import Pair
@@ -47,14 +48,11 @@ class Tiles(Stage):
             done += tiles
             if not (support := refinement.take(own)):
                 continue
-            figures = {"pixel": own.spacing, "tried": len(own.points), "matched": own.matched}
-            evidence = Evidence(support=support if reliability(support) >= CONVINCING else None)
+            counts = {"tried": len(own.points), "matched": own.matched}
+            figures = {"tiles": {"pixel": own.spacing, **counts}}
+            support = replace(support, is_thorough=reliability(support) >= CONVINCING)
+            evidence = Evidence(support=support if support.is_thorough else None)
             last = Progress(
-                total,
-                total,
-                support.agreeing,
-                support.transform,
-                evidence,
-                figures={"tiles": figures},
+                total, total, support.agreeing, support.transform, evidence, figures=figures
             )
         yield last

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Pair, matrices
 from napari_reg.io.annotations import Annotations, carry_annotations, pixels_to_world
+from napari_reg.slides.matching import scale_of
 from napari_reg.slides.support import support_of
 from napari_reg.transforms import Transform, resample
 from napari_reg.transforms.outlines import carry_outlines
@@ -42,18 +43,22 @@ class Carrier:
         return [own[: len(own) - shut] for own, shut in zip(np.split(vertices, ends[:-1]), closed)]
 
     def annotations(self, drawn: Annotations) -> Annotations:
-        return carry_annotations(drawn, self._push, *self._grids)
+        """Carry objects, and note those whose outline runs through tissue that does not match."""
+        from scipy.spatial import KDTree
 
-    def count_contradicted(self, on_fixed: Annotations) -> int:
-        """Return how many objects begin where the images match somewhere else."""
-        first = np.unique(on_fixed.owners, return_index=True)[1]
-        starts = on_fixed.vertices[np.append(0, on_fixed.ends)[first]]
+        carried = carry_annotations(drawn, self._push, *self._grids)
         try:
             support = support_of(self.pair, self.transform)
         except InputError:  # a blank image contradicts nothing
-            return 0
-        places = matrices.apply(pixels_to_world(self.pair.fixed.grid), starts)
-        return int((support.at(places) < -0.5).sum())
+            return carried
+        damaged, reach = support.points[support.damage > 0], support.region
+        if self.source == "fixed":
+            damaged = self.transform(damaged)
+            reach *= scale_of(self.transform, self.pair.fixed.grid)
+        vertices = matrices.apply(pixels_to_world(self._grids[1]), carried.vertices)
+        is_near = KDTree(damaged).query(vertices, distance_upper_bound=reach)[0] < reach
+        owners = np.repeat(carried.owners, np.diff(carried.ends, prepend=0))
+        return replace(carried, unreliable=tuple(np.unique(owners[is_near]).tolist()))
 
     def image(self, image: Image, onto: Grid) -> Image:
         """Return `image` on a grid of the other side; a very large one as a lazy pyramid."""

@@ -48,20 +48,17 @@ def carry_annotations(
         return annotations
 
     size = np.array(goal.shape[:: -1 if goal.frame == "raster" else 1])
-    starts, count = np.append(0, ends[:-1]), len(annotations)
+    starts, owners, count = np.append(0, ends[:-1]), annotations.owners, len(annotations)
     low, high = (own.reduceat(vertices, starts) for own in (np.minimum, np.maximum))
-    strays = np.bincount(
-        annotations.owners, ((low < -0.5) | (high > size - 0.5)).any(axis=1), count
-    )
-    meets = np.bincount(
-        annotations.owners, ((high >= -0.5) & (low < size - 0.5)).all(axis=1), count
-    )
+    strays = np.bincount(owners, ((low < -0.5) | (high > size - 0.5)).any(axis=1), count)
+    meets = np.bincount(owners, ((high >= -0.5) & (low < size - 0.5)).all(axis=1), count)
     carried = replace(
         annotations,
         vertices=vertices,
         ends=ends,
         outside=tuple(np.flatnonzero((strays > 0) & (meets == 0)).tolist()),
         partly_outside=tuple(np.flatnonzero((strays > 0) & (meets > 0)).tolist()),
+        unreliable=(),
         mended=(),
     )
     with without_collection():

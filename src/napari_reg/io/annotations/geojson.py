@@ -24,9 +24,8 @@ from napari_reg.io.annotations.objects import (
     with_paths,
     without_collection,
 )
-from napari_reg.io.files import atomic, reading
+from napari_reg.io.files import atomic, check_length, check_not_input, reading
 
-MAX_ANNOTATION_BYTES = 500_000_000
 _PACKED = (".geojson.gz", ".geojson.zip")
 _STALE = ("isEllipse", "bbox")  # QuPath would draw an ellipse afresh within its bounds
 
@@ -45,11 +44,7 @@ def read_annotations(path: str | Path) -> Annotations:
     with reading(path, "a GeoJSON"), without_collection():
         if path.name.lower().endswith(_PACKED):
             raise InputError(f"'{path}' is compressed; unpack it, or export with no compression.")
-        if path.stat().st_size > MAX_ANNOTATION_BYTES:
-            raise InputError(
-                f"'{path}' is over the limit of {MAX_ANNOTATION_BYTES // 10**6} MB for "
-                "annotations; export it in parts, or without measurements."
-            )
+        check_length(path, 500, "export it in parts, or without measurements")
         try:
             whole = json.loads(path.read_text("utf-8-sig"), object_hook=packer.pack)
         except json.JSONDecodeError as error:
@@ -114,11 +109,10 @@ def write_annotations(annotations: Annotations, path: str | Path) -> Path:
     """Write GeoJSON that QuPath imports: a collection, or a list if one was read."""
     from pydantic_core import to_json
 
-    path, source = Path(path), annotations.path
+    path = Path(path)
     if path.suffix.lower() not in (".geojson", ".json"):
         raise InputError(f"Outlines are not written as '{path.name}'; use .geojson.")
-    if source and path.exists() and source.exists() and path.samefile(source):
-        raise InputError(f"'{path}' is the file that these objects came from; choose another name.")
+    check_not_input(path, annotations.path)
     stored = replace(annotations, vertices=(annotations.vertices + 0.5).round(DECIMALS))
 
     def fill(geometry: Json) -> Json:

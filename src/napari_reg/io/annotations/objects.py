@@ -26,7 +26,8 @@ class Annotations:
     `vertices` (N, 2) lists all paths in turn, as x, y in pixels from the first pixel's centre.
     `ends` says where each path stops, and `owners` which feature it belongs to. `collection` holds
     what lay round the features. `outside` and `partly_outside` number the features that do not lie
-    on the image that they were carried to, and `mended` those that had come to cross themselves.
+    on the image that they were carried to, `unreliable` those on tissue that does not match, and
+    `mended` those that had come to cross themselves.
     """
 
     features: list[Json]
@@ -37,6 +38,7 @@ class Annotations:
     path: Path | None = None
     outside: tuple[int, ...] = ()
     partly_outside: tuple[int, ...] = ()
+    unreliable: tuple[int, ...] = ()
     mended: tuple[int, ...] = ()
 
     def __len__(self) -> int:
@@ -46,8 +48,12 @@ class Annotations:
         return self.vertices[self.ends[number - 1] if number else 0 : self.ends[number]]
 
     def name_of(self, number: int) -> str:
-        feature = self.features[number]
-        return str((feature.get("properties") or {}).get("name") or f"no. {number + 1}")
+        match self.features[number].get("properties"):
+            case {"name": name} if name:
+                return str(name)
+            case {"classification": {"name": kind}}:
+                return f"{kind} no. {number + 1}"
+        return f"no. {number + 1}"
 
     def colour_of(self, number: int) -> tuple[int, ...]:
         """Return an object's own colour, else its class's, else QuPath's red."""
@@ -67,6 +73,7 @@ class Annotations:
         for numbers, what in (
             (self.outside, "outside the image"),
             (self.partly_outside, "partly outside"),
+            (self.unreliable, "on unreliable tissue"),
             (self.mended, "mended where the outline crossed itself"),
         ):
             if numbers:

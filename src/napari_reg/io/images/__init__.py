@@ -13,13 +13,15 @@ import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image
-from napari_reg.io.files import atomic, reading
+from napari_reg.io.files import atomic, check_not_input, reading
 from napari_reg.io.images import dicom, itk, jpeg, mgh, minc, nifti, ome_zarr, png, tiff
 from napari_reg.io.images.labels import looks_like_labels as looks_like_labels
 from napari_reg.io.images.pixels import NoSuchTime, is_upright
 
 _FORMATS = (tiff, ome_zarr, png, jpeg, nifti, itk, minc, mgh, dicom)
 IMAGE_SUFFIXES: tuple[str, ...] = tuple(suffix for kind in _FORMATS for suffix in kind.SUFFIXES)
+# Some of these are a TIFF or JPEG of the slide's overview, which must not pass for the slide.
+_SCANNERS = (".mrxs", ".vsi", ".czi", ".isyntax", ".lif", ".nd2")
 
 
 def read_image(path: str | Path, *, time: int = 0, is_label: bool = False) -> Image:
@@ -31,9 +33,8 @@ def read_image(path: str | Path, *, time: int = 0, is_label: bool = False) -> Im
     is_label: the pixels are labels or a mask, so they are never interpolated or coloured.
     """
     path = Path(path)
-    if path.name in ome_zarr.HEADERS:  # which is as near as a file dialog gets to the folder
-        path = path.parent
     with reading(path, "an image", may_be_folder=True):
+        path = _main_file(path)
         image = _format_of(path).read(path, time, is_label)
     may_be_grey = is_label and image.is_rgb and not image.is_large
     if may_be_grey and (image.data == image.data[..., :1]).all():
@@ -55,7 +56,7 @@ def count_time_points(path: str | Path) -> int:
 def is_image(path: str | Path) -> bool:
     """Whether a file or folder is in an image format, going by its name and first bytes."""
     try:
-        return bool(_format_of(Path(path)))
+        return bool(_format_of(_main_file(Path(path))))
     except (InputError, OSError):
         return False
 
@@ -67,8 +68,7 @@ def write_image(image: Image, path: str | Path) -> Path:
     """
     path = Path(path)
     kind = _format_named(path)
-    if image.path and path.exists() and image.path.exists() and path.samefile(image.path):
-        raise InputError(f"'{path}' is the file that this image came from; choose another name.")
+    check_not_input(path, image.path)
     if kind in (dicom, ome_zarr) and path.exists():
         raise InputError(
             f"'{path}' exists, and a folder is never written over; choose another name."
@@ -110,6 +110,11 @@ def _suffix(path: Path) -> str:
     return max(known, key=len, default="")
 
 
+def _main_file(path: Path) -> Path:
+    """Return the file or folder that stands for the image of which `path` is a part."""
+    return path.parent if path.name in ome_zarr.HEADERS else nifti.header_beside(path)
+
+
 def _format_of(path: Path) -> ModuleType:
     """Content first, as pictures are often saved under another format's suffix."""
     if path.is_dir():
@@ -119,13 +124,16 @@ def _format_of(path: Path) -> ModuleType:
         raise InputError(
             f"'{path}' is a folder without DICOM files, and not OME-Zarr; choose an image in it."
         )
+    if path.suffix.lower() in _SCANNERS:
+        raise InputError(
+            f"'{path.name}' is in a scanner's own format; export it as OME-TIFF, as QuPath can."
+        )
     if dicom.holds(path):
         return dicom
     with path.open("rb") as file:
         start = file.read(8)
-    return next(
-        (own for own in _FORMATS if start.startswith(own.SIGNATURES)), None
-    ) or _format_named(path)
+    signed = [own for own in _FORMATS if start.startswith(own.SIGNATURES)]
+    return signed[0] if signed else _format_named(path)
 
 
 def _format_named(path: Path) -> ModuleType:
@@ -134,5 +142,5 @@ def _format_named(path: Path) -> ModuleType:
             return kind
     raise InputError(
         f"'{path.name}' is not in a known image format; "
-        "use TIFF, OME-Zarr, PNG, JPEG, NIfTI, NRRD, MetaImage, MINC, MGZ or DICOM."
+        "use TIFF, OME-Zarr, PNG, JPEG, NIfTI, Analyze, NRRD, MetaImage, MINC, MGZ or DICOM."
     )

@@ -34,7 +34,7 @@ def read(path: Path, time: int, is_label: bool) -> Image:
     if len(headers) == 1:
         return itk.read_with(headers[0], path, time)
     positions = np.array([_tag(own, _POSITION).split("\\")[:3] for own in headers], float)
-    linear = np.reshape(headers[0].GetDirection(), (3, 3)) * headers[0].GetSpacing()
+    linear = itk.affine_of(headers[0], 3)[:3, :3].copy()
     order = np.argsort(positions @ linear[:, 2])
     positions, headers = positions[order], [headers[index] for index in order]
     # From the positions, which also gives the shear of a tilted gantry.

@@ -35,7 +35,7 @@ def read(path: Path, time: int, is_label: bool) -> Image:
         return read_with(header, path, time)
 
 
-def header_of(path: Path, format: str) -> Any:
+def header_of(path: Path, format: str = "") -> Any:
     """Return a SimpleITK reader that has read the header."""
     import SimpleITK as sitk
 
@@ -44,6 +44,12 @@ def header_of(path: Path, format: str) -> Any:
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     return reader
+
+
+def affine_of(header: Any, ndim: int) -> np.ndarray:
+    """Return the matrix from index to ITK's space, for the first `ndim` axes."""
+    linear = np.reshape(header.GetDirection(), (header.GetDimension(), -1)) * header.GetSpacing()
+    return matrices.homogeneous(linear[:ndim, :ndim], header.GetOrigin()[:ndim])
 
 
 def read_with(header: Any, path: Path, time: int) -> Image:
@@ -120,10 +126,8 @@ def _blaming_the_data_file(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _grid(reader: Any) -> Grid:
-    size = reader.GetSize()
-    linear = np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing()
-    affine = matrices.homogeneous(linear[:3, :3], reader.GetOrigin()[:3])
+def _grid(header: Any) -> Grid:
+    size, affine = header.GetSize(), affine_of(header, 3)
     if len(size) == 2:  # a picture: x right and y down
         return Grid(size[::-1], affine[:, [1, 0, 2]], "mm")
     return spaces.medical_grid(size[:3], spaces.RAS_TO_LPS @ affine)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,9 @@ SIGNATURES = ()
 
 def read(path: Path, time: int, is_label: bool) -> Image:
     import nibabel
+    from nibabel.openers import ImageOpener
 
-    opener = gzip.open if path.suffix.lower() == ".mgz" else open
-    with captured_log("nibabel.global"), opener(path, "rb") as stream:
+    with captured_log("nibabel.global"), ImageOpener(path) as stream:
         holder = nibabel.FileHolder(fileobj=stream)
         file: Any = nibabel.MGHImage.from_file_map({"image": holder}, mmap=False)
         check_time(path, time, (*file.shape, 1)[3])

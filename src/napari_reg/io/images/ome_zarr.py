@@ -16,7 +16,7 @@ from napari_reg.geometry.tiling import Box
 from napari_reg.io.files import MAX_LAZY_BYTES, check_size, reading
 from napari_reg.io.images.pixels import check_time, stored_type
 from napari_reg.io.images.pyramid_blocks import TILE, level_shapes, placed, pyramid_blocks
-from napari_reg.io.images.tiff_calibration import micrometres
+from napari_reg.io.images.tiff_metadata import micrometres
 
 SUFFIXES = (".ome.zarr", ".zarr")
 SIGNATURES = ()

@@ -65,7 +65,7 @@ def one_channel_volume(image: Image, format: str) -> tuple[np.ndarray, np.ndarra
     if image.channels > 1:
         raise InputError(f"{format} holds one channel; save this as .nii.gz, .nrrd or .tif.")
     grid, pixels = spaces.itk_grid(image.grid), spaces.itk_pixels(storable(image), image.grid)
-    return pixels.reshape((*grid.shape, 1)[:3]), spaces.RAS_TO_LPS @ spaces.lifted(grid.affine, 3)
+    return pixels.reshape((*grid.shape, 1)[:3]), spaces.nifti_affine(image.grid)
 
 
 def is_orthogonal(affine: np.ndarray) -> bool:

@@ -14,12 +14,11 @@ from napari_reg.geometry import Grid, Image
 from napari_reg.geometry.lazy import LARGE_BYTES
 from napari_reg.io.files import MAX_LAZY_BYTES, captured_log, check_size
 from napari_reg.io.images.pixels import check_time, from_channels
-from napari_reg.io.images.tiff_calibration import pixel_size
-from napari_reg.io.images.tiff_channels import channel_names
+from napari_reg.io.images.tiff_metadata import channel_names, pixel_size
 from napari_reg.io.images.tiff_tiles import TiffLevel, can_be_lazy, check_whole
 from napari_reg.io.images.tiff_writing import write as write
 
-SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".svs", ".ndpi")
+SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".svs", ".ndpi", ".qptiff")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # When pages or the description (tag 270) are lost, tifffile logs it and goes on without them.

@@ -26,7 +26,7 @@ Key = tuple[int, ...]  # channel, then a tile's first [z,] y, x
 def write(image: Image, path: Path) -> None:
     import tifffile
 
-    if path.suffix in (".svs", ".ndpi"):
+    if path.suffix in (".svs", ".ndpi", ".qptiff"):
         raise InputError("A scanner's own format is not written; save this as .ome.tif.")
     has_planes = image.channels > 1 and not image.is_rgb
     axes = "C" * has_planes + "ZYX"[-image.ndim :] + "S" * image.is_rgb

@@ -72,11 +72,8 @@ def from_world(world: np.ndarray, system: System, grid: Grid | None) -> np.ndarr
     if grid is None:
         return matrices.apply(np.linalg.inv(_unplaced(system, world.shape[1])), world)
     matrix = _from_world(system, grid)
-    return matrices.apply(matrix, padded(matrices.as_points(world, grid.ndim), len(matrix) - 1))
-
-
-def padded(points: np.ndarray, ndim: int) -> np.ndarray:
-    return np.pad(points, ((0, 0), (0, ndim - points.shape[1])))
+    points = matrices.as_points(world, grid.ndim)
+    return matrices.apply(matrix, spaces.padded(points, len(matrix) - 1))
 
 
 def _unplaced(system: System, ndim: int) -> np.ndarray:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_reg.io.landmarks.coordinates import padded
 from napari_reg.io.landmarks.stored import Column, Format, Stored
+from napari_reg.io.spaces import padded
 
 _TITLE = "MNI Tag Point File"
 _OUR_NOTE = "% The first volume is the fixed one."

@@ -84,9 +84,8 @@ def settle(
         if not readings[1:]:
             return readings[0]
         has_systems = len({tuple(sorted(own.systems)) for own in readings}) > 1
-        unsaid = ["what its coordinates are"] * has_systems + ["which image is fixed"] * (
-            len(orders) - 1
-        )
+        unsaid = ["what its coordinates are"] * has_systems
+        unsaid += ["which image is fixed"] * (len(orders) - 1)
         question = f"Nothing in {what} says {' or '.join(unsaid)}"
     choices = {",".join(own.choice): "; ".join(own.choice.values()) for own in readings}
     raise ambiguous(question, words, choices)
@@ -117,6 +116,9 @@ def _read(
 ) -> Reading:
     systems = [_system_of(column, system) for column in columns]
     points = list(map(coordinates.to_world, [own.points for own in columns], systems, grids))
+    for number, (column, grid) in enumerate(zip(columns, grids)):
+        if column.from_corner and (grid or systems[number] == "pixels"):
+            points[number] = points[number] - (grid.affine[:-1, :-1].sum(axis=1) if grid else 1) / 2
     shares = [
         grid.contains(placed).mean()
         for own, grid in zip(points, grids)

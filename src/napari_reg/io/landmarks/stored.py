@@ -23,13 +23,15 @@ class Column:
 
     `systems` are the coordinate systems that the file leaves open. If `is_presumed`, the format
     prescribes the first, and the others are mistakes that people make. `label` is what the file
-    calls the image: "fixed" or "moving" if it tells which that is.
+    calls the image: "fixed" or "moving" if it tells which that is. Points that are
+    `from_corner` count from the outer corner of the first pixel.
     """
 
     points: np.ndarray
     systems: tuple[System, ...]
     label: str = ""
     is_presumed: bool = False
+    from_corner: bool = False
 
 
 @dataclass(frozen=True, eq=False)

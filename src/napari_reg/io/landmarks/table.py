@@ -1,7 +1,8 @@
-"""Tables with x and y in their headings: our own, a spreadsheet's, Slicer's CSV and ImageJ's."""
+"""Tables with coordinates in their headings: our own, a spreadsheet's and measuring tools'."""
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,11 @@ _SYSTEMS: dict[str, System] = {
 }
 _AXES = {"x": "x", "y": "y", "z": "z", "col": "x", "column": "x", "row": "y"}
 _NAME_COLUMNS = ("id", "name", "label", "landmark", "point", "#")
+# Objects' centres, which count if a table has no x and y: ImageJ's, then scikit-image's.
+_CENTRES = [["xm", "ym", "zm"]] + [
+    [f"{name}_{axis}" for axis in range(3)]
+    for name in ("centroid", "centroid_weighted", "weighted_centroid")
+]
 
 
 def points_in(table: Table, names: list[str]) -> np.ndarray:
@@ -88,19 +94,25 @@ def _groups(names: list[str]) -> dict[str, list[str]]:
     groups = {
         label: [axes[axis] for axis in "xyz" if axis in axes]
         for label, axes in found.items()
-        if {"x", "y"} <= set(axes)
+        if {"x", "y"} <= set(axes) and label != "feret"  # where ImageJ's longest diameter starts
     }
-    return (
-        {side: groups[side] for side in groups if side in SIDES}
-        if set(SIDES) <= set(groups)
-        else groups
-    )
+    if set(SIDES) <= set(groups):
+        return {side: groups[side] for side in groups if side in SIDES}
+    for centre in [] if groups or "xf" in names else _CENTRES:  # beside xf, xm is the moving x
+        if set(centre[:2]) <= set(names):
+            return {"": [name for name in centre if name in names]}
+    return groups
 
 
 def _column(table: Table, label: str, headings: list[str]) -> Column:
     has_z = headings[2:] and not (table.lines and np.isnan(table.numbers(headings[2:])).all())
     points = points_in(table, headings if has_z else headings[:2])
-    if stated := _stated_system(table, label, headings):
+    if headings[0] in [own[0] for own in _CENTRES[1:]]:  # in the order of the array
+        return Column(points, ("zyx", "array", "world-zyx"))
+    stated = _stated_system(table, label, headings)
+    if headings[0] == "xm":
+        return Column(points, (stated,) if stated else ("pixels", "world"), from_corner=not has_z)
+    if stated:
         return Column(points, (stated,), label)
     if table.names[:1] == ["#"] and set(table.columns) == {"#", *headings} and not label:
         return Column(points, ("pixels", "world"))  # ANHIR's, or measured in ImageJ
@@ -151,17 +163,12 @@ def _text(stored: Stored) -> str:
     header = ["id", *(prefix + axis for prefix in prefixes for axis in axes)]
     header += ["role"] * bool(stored.columns[1:]) + [f"{prefix}unit" for prefix in prefixes]
     units = [column.systems[0].replace("pixels", "px") for column in stored.columns]
+    roles = [[role] for role in stored.roles] if stored.columns[1:] else itertools.repeat([])
     rows = (
         [name, *(value if np.isfinite(value) else "" for value in values), *role, *units]
-        for (name, values), role in zip(stored.rows, _role_cells(stored))
+        for (name, values), role in zip(stored.rows, roles)
     )
     return stored.extended(header, rows)
-
-
-def _role_cells(stored: Stored) -> list[list[str]]:
-    if stored.columns[1:]:
-        return [[role] for role in stored.roles]
-    return [[]] * len(stored.columns[0].points)
 
 
 def _imagej_text(stored: Stored) -> str:

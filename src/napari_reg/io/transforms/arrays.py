@@ -9,17 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_reg.deferred import Tensor
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
-from napari_reg.io.files import captured_log, check_size, reading
+from napari_reg.io.files import captured_log, check_size, open_archive, reading
+from napari_reg.io.images.nifti import is_nifti, opened
 from napari_reg.io.transforms import frames, matrix
 from napari_reg.io.transforms.building import as_vectors, finite, from_positions
 from napari_reg.io.transforms.frames import Frame
-from napari_reg.io.transforms.nifti import is_nifti, read_nifti
 from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.transforms import Affine, DisplacementField, Transform
@@ -39,6 +40,20 @@ _FRAMES: dict[str, tuple[str, Frame]] = {
     "torch": ("PyTorch's -1 to 1", frames.torch_cube),
     "torch+corners": ("PyTorch's -1 to 1, corners aligned", frames.torch_corners),
 }
+
+
+class Vectors(NamedTuple):
+    """A NIfTI file exactly as it is stored."""
+
+    values: np.ndarray
+    affine: np.ndarray
+    header: Any
+
+
+def read_nifti(path: Path) -> Vectors:
+    with opened(path) as file:
+        check_size(path, file.shape, max(4, file.dataobj.dtype.itemsize))
+        return Vectors(finite(file.dataobj), file.affine, file.header)
 
 
 def read(path: Path, ends: Ends) -> list[Reading]:
@@ -142,9 +157,7 @@ def _load(path: Path) -> np.ndarray:
             return finite(file.asarray())
     if not zipfile.is_zipfile(path):
         return finite(np.array(np.load(path, "r", allow_pickle=False)))
-    with zipfile.ZipFile(path) as archive:
-        check_size(path, [sum(member.file_size for member in archive.infolist())])
-    with np.load(path, allow_pickle=False) as arrays:
+    with open_archive(path) as arrays:
         if len(arrays) != 1:
             raise InputError(
                 f"'{path.name}' holds {len(arrays)} arrays; save the field on its own."

@@ -15,10 +15,11 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
 from napari_reg.io import spaces
 from napari_reg.io.images import read_image
-from napari_reg.io.images.nifti import opened
+from napari_reg.io.images.itk import header_of
+from napari_reg.io.images.nifti import is_nifti, opened
 from napari_reg.io.transforms import arrays, frames, itk
+from napari_reg.io.transforms.arrays import Vectors, read_nifti
 from napari_reg.io.transforms.building import as_vectors, from_positions
-from napari_reg.io.transforms.nifti import Vectors, is_nifti, read_nifti
 from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.transforms import DisplacementField, SplineField, Transform
@@ -86,7 +87,7 @@ def ants_run(warp: Path) -> AntsRun | None:
 def holds_field(path: Path) -> bool:
     """Say from its header whether an image file is a deformation rather than a picture."""
     if is_nifti(path):
-        with opened(path) as (file, _):
+        with opened(path) as file:
             intent, shape = int(file.header["intent_code"]), file.shape
         is_vectors = shape[3:] in ((3,), (1, 3), (1, 2)) or shape[2:] == (1, 2)
         is_marked = intent in (_RAS_VECTORS, _FNIRT_FIELD, *_FNIRT_SPLINES)
@@ -94,11 +95,9 @@ def holds_field(path: Path) -> bool:
         return is_marked or bool(arrays.LEARN2REG_NAME.match(path.name)) or (is_vectors and is_real)
     import SimpleITK as sitk
 
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    is_real = reader.GetPixelID() in (sitk.sitkVectorFloat32, sitk.sitkVectorFloat64)
-    return is_real and reader.GetNumberOfComponents() == reader.GetDimension()
+    header = header_of(path)
+    is_real = header.GetPixelID() in (sitk.sitkVectorFloat32, sitk.sitkVectorFloat64)
+    return is_real and header.GetNumberOfComponents() == header.GetDimension()
 
 
 def _field(stored: Vectors, affine: np.ndarray) -> tuple[Grid, Tensor]:

@@ -12,13 +12,12 @@ import numpy as np
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Unit, matrices, sampling
 from napari_reg.io import spaces
-from napari_reg.io.images.itk import captured_stderr
-from napari_reg.io.itk_transform import to_itk
+from napari_reg.io.images import itk
 
 _ITK_READERS = {
     **dict.fromkeys((".tif", ".tiff"), "TIFFImageIO"),
     **dict.fromkeys((".jpg", ".jpeg"), "JPEGImageIO"),
-    **dict.fromkeys((".nii", ".gz"), "NiftiImageIO"),
+    **dict.fromkeys((".nii", ".gz", ".hdr"), "NiftiImageIO"),
     ".png": "PNGImageIO",
 }
 
@@ -47,7 +46,7 @@ class End:
     def grid(self) -> Grid:
         if self.known is None:
             raise InputError(
-                "This format counts from the images' pixels, so it needs both; "
+                "This format depends on the two images; "
                 "give --fixed and --moving (in Python, fixed= and moving=)."
             )
         return self.known
@@ -63,23 +62,16 @@ class End:
     @cached_property
     def itk_header(self) -> np.ndarray | None:
         """The matrix from x, y[, z] index to the space in which ITK itself puts the file."""
-        import SimpleITK as sitk
-
         if not (self.known and self.file and self.file.suffix.lower() in _ITK_READERS):
             return None
-        reader = sitk.ImageFileReader()
-        reader.SetImageIO(_ITK_READERS[self.file.suffix.lower()])
-        reader.SetFileName(str(self.file))
         try:
-            with captured_stderr():
-                reader.ReadImageInformation()
+            with itk.captured_stderr():
+                header = itk.header_of(self.file, _ITK_READERS[self.file.suffix.lower()])
         except RuntimeError:  # so no tool built on ITK has seen this file
             return None
-        size, ndim = reader.GetSize(), self.grid.ndim
-        if size[:ndim] != spaces.itk_grid(self.grid).shape:
-            return None
-        linear = np.reshape(reader.GetDirection(), (len(size), -1)) * reader.GetSpacing()
-        return matrices.homogeneous(linear[:ndim, :ndim], reader.GetOrigin()[:ndim])
+        ndim = self.grid.ndim
+        is_same = header.GetSize()[:ndim] == spaces.itk_grid(self.grid).shape
+        return itk.affine_of(header, ndim) if is_same else None
 
 
 Frame = Callable[[End, int], np.ndarray]
@@ -93,7 +85,7 @@ def lps(end: End, ndim: int) -> np.ndarray:
     """ITK's physical space: mm, or pixels for a picture with no calibration."""
     if end.known is None:
         return spaces.RAS_TO_LPS if ndim == 3 else np.eye(3)
-    return spaces.lifted(to_itk(end.grid_in(ndim)), ndim)
+    return spaces.lifted(spaces.world_to_itk_transform(end.grid_in(ndim)), ndim)
 
 
 @cache

@@ -17,10 +17,10 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
 from napari_reg.io.files import check_size
 from napari_reg.io.images.hdf5 import check_heaps
-from napari_reg.io.itk_transform import SIGNATURE
 from napari_reg.io.result_folder import ITK_TRANSFORM
 from napari_reg.io.transforms.building import as_vectors, finite, in_turn
 from napari_reg.io.transforms.frames import End
+from napari_reg.io.transforms.itk_writing import SIGNATURE
 from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import Reading
 from napari_reg.io.transforms.text import numbers, read_text

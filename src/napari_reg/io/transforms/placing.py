@@ -10,10 +10,11 @@ import numpy as np
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
+from napari_reg.io.spaces import padded
 from napari_reg.io.transforms import frames
 from napari_reg.io.transforms.frames import End, Frame
 from napari_reg.io.transforms.readings import Reading
-from napari_reg.io.transforms.tidying import flattened, padded, tidied
+from napari_reg.io.transforms.tidying import flattened, tidied
 from napari_reg.transforms import Affine, Transform
 
 _UNITS = "does not say whether it counts in pixels or in lengths, which differ for these images"

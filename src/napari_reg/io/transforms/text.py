@@ -8,17 +8,12 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from napari_reg.errors import InputError
+from napari_reg.io.files import check_length
 from napari_reg.io.transforms.building import finite
-
-MAX_TEXT_BYTES = 200_000_000
 
 
 def read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(
-            f"'{path}' is over the limit of {MAX_TEXT_BYTES // 10**6} MB for a transform in text; "
-            "export it as a displacement field."
-        )
+    check_length(path, 200, "export the transform as a displacement field")
     return path.read_text("utf-8-sig", errors="replace")
 
 

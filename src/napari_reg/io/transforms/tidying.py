@@ -9,13 +9,10 @@ import numpy as np
 from napari_reg.deferred import torch
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, sampling
+from napari_reg.io.spaces import padded
 from napari_reg.io.transforms.building import in_turn
 from napari_reg.transforms import Affine, DisplacementField, Transform
 from napari_reg.transforms.approximation import nearest_affine
-
-
-def padded(points: np.ndarray, ndim: int) -> np.ndarray:
-    return np.pad(points, [(0, 0), (0, ndim - points.shape[1])])
 
 
 def tidied(transform: Transform, fixed: Grid | None) -> Transform:

@@ -11,12 +11,12 @@ import numpy as np
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, matrices
 from napari_reg.io import native, spaces
-from napari_reg.io.files import MAX_BYTES, atomic
+from napari_reg.io.files import MAX_BYTES, atomic, check_not_input
 from napari_reg.io.images import write_image
-from napari_reg.io.itk_transform import in_one_dimension, write_itk_transform
+from napari_reg.io.images.nifti import is_nifti, save
 from napari_reg.io.transforms import arrays, bigwarp, fields, frames, matrix
 from napari_reg.io.transforms.frames import End, Frame
-from napari_reg.io.transforms.nifti import is_nifti, write_nifti
+from napari_reg.io.transforms.itk_writing import write_itk_transform
 from napari_reg.io.transforms.placing import Ends
 from napari_reg.io.transforms.readings import INVERSE, words_of
 from napari_reg.transforms import Affine, Transform
@@ -48,14 +48,11 @@ def write_transform(
     kind = WRITTEN[name]
     if kind.suffixes and not path.name.lower().endswith(kind.suffixes):
         raise InputError(f"'{path.name}' does not suit {name}; use {', '.join(kind.suffixes)}.")
+    check_not_input(path, ends.fixed.file, ends.moving.file)
     for end, unit in ((ends.fixed, transform.fixed_unit), (ends.moving, transform.moving_unit)):
-        if end.file and path.exists() and end.file.exists() and path.samefile(end.file):
-            raise InputError(f"'{path}' is one of the two images; choose another name.")
         native.check_suits("The transform", transform, unit, end.known)
-    is_medical = transform.ndim == 3 and {transform.fixed_unit, transform.moving_unit} <= {
-        "mm",
-        None,
-    }
+    units = {transform.fixed_unit, transform.moving_unit}
+    is_medical = transform.ndim == 3 and units <= {"mm", None}
     if name not in ("napari-reg", "matrix") and not is_medical:
         _grids(ends)
     if inverse or INVERSE in words:
@@ -79,12 +76,7 @@ def _format_named(path: Path) -> str:
 
 
 def _grids(ends: Ends) -> tuple[Grid, Grid]:
-    if not (ends.fixed.known and ends.moving.known):
-        raise InputError(
-            "This format depends on the two images; "
-            "give --fixed and --moving (in Python, fixed= and moving=)."
-        )
-    return ends.fixed.known, ends.moving.known
+    return ends.fixed.grid, ends.moving.grid
 
 
 def _linear(transform: Transform, path: Path) -> np.ndarray:
@@ -100,7 +92,7 @@ def _write_itk(transform: Transform, ends: Ends, path: Path) -> None:
     suffix, is_field = path.suffix.lower(), path.name.lower().endswith(fields.SUFFIXES)
     if isinstance(transform, Affine) and not (is_field or ends.fixed.known or ends.moving.known):
         ends = Ends(*[End.unseen(3, "mm")] * 2)
-    fixed, moving = in_one_dimension(*_grids(ends))
+    fixed, moving = spaces.in_one_dimension(*_grids(ends))
     if is_field:
         grid = fixed.coarsened(fixed.spacing_for(fields.MAX_NODES))
         vectors = _vectors(transform, grid, moving, frames.lps)
@@ -143,7 +135,7 @@ def _write_niftyreg(transform: Transform, ends: Ends, path: Path) -> None:
     stored = spaces.itk_pixels(positions, fixed)
     stored = stored.reshape(*(*stored.shape[:-1], 1)[:3], 1, -1)
     with atomic(path) as draft:
-        write_nifti(stored, _nifti_affine(fixed), draft, "vector", fields.NIFTYREG)
+        _write_nifti(stored, spaces.nifti_affine(fixed), draft, "vector", fields.NIFTYREG)
 
 
 def _write_learn2reg(transform: Transform, ends: Ends, path: Path) -> None:
@@ -151,7 +143,8 @@ def _write_learn2reg(transform: Transform, ends: Ends, path: Path) -> None:
     field = arrays.voxel_field(transform, fixed, moving).reshape(*(*fixed.shape, 1)[:3], -1)
     with atomic(path) as draft:
         if is_nifti(path):
-            write_nifti(field, _nifti_affine(fixed) if fixed.frame == "ras" else np.eye(4), draft)
+            affine = spaces.nifti_affine(fixed) if fixed.frame == "ras" else np.eye(4)
+            _write_nifti(field, affine, draft)
         else:
             with draft.open("wb") as file:
                 (np.save if path.suffix.lower() == ".npy" else np.savez)(file, field)
@@ -168,8 +161,14 @@ def _whole(ends: Ends) -> tuple[Grid, Grid]:
     return fixed, moving
 
 
-def _nifti_affine(grid: Grid) -> np.ndarray:
-    return spaces.RAS_TO_LPS @ spaces.lifted(spaces.itk_grid(grid).affine, 3)
+def _write_nifti(
+    values: np.ndarray, affine: np.ndarray, path: Path, intent: str = "none", name: str = ""
+) -> None:
+    import nibabel
+
+    file = nibabel.Nifti1Image(values, affine)
+    file.header.set_intent(intent, name=name)
+    save(file, path)
 
 
 class Writer(NamedTuple):

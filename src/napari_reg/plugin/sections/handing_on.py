@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from napari.layers import Layer
+from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QCheckBox, QFrame, QWidget
 
 from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.plugin.bench import Bench, Work
-from napari_reg.plugin.layers.outlines import outline_layer
+from napari_reg.plugin.layers.outlines import fit_to_zoom, outline_layer
 from napari_reg.plugin.layers.showing import LayerData
 from napari_reg.plugin.pairing import Pairing
 from napari_reg.plugin.widgets import (
@@ -37,6 +39,7 @@ _FORMATS = {
     "BigWarp landmarks": ("bigwarp", ".csv"),
 }
 _GEOJSON = "GeoJSON (*.geojson *.json);;All files (*)"
+_ON_MOVING = "napari_reg_on_moving"
 
 
 class TransformExport(QWidget):
@@ -68,12 +71,46 @@ class TransformExport(QWidget):
         ask_to_save(self, "Write the transform", str(folder / name), write)
 
 
+class CarriedLayers(QObject):
+    """Shows what was carried on the image that it now lies on.
+
+    The overlay has the fixed image's place, so over it a layer on the moving one would look wrong.
+    """
+
+    def __init__(self, pairing: Pairing, parent: QObject) -> None:
+        super().__init__(parent)
+        self.pairing, self.bench = pairing, pairing.bench
+        self._shows_originals = False
+        self.bench.restyled.connect(self._follow_view)
+        self.bench.viewer.scene.camera.events.zoom.connect(self._follow_zoom)
+
+    def add(self, data: LayerData, side: Side) -> Layer:
+        layer = self.pairing.add(data)
+        self._follow_zoom()
+        if side == "moving":
+            layer.metadata[_ON_MOVING] = True
+            self.bench.show("layers")
+        return layer
+
+    def _follow_view(self) -> None:
+        if self._shows_originals != (self.bench.view == "layers"):
+            self._shows_originals = not self._shows_originals
+            for layer in self.bench.viewer.layers:
+                if _ON_MOVING in layer.metadata:
+                    layer.visible = self._shows_originals
+
+    def _follow_zoom(self) -> None:
+        for layer in self.bench.viewer.layers:
+            fit_to_zoom(layer, self.bench.viewer.scene.camera.zoom)
+
+
 class AnnotationCarrier(QFrame):
     """Shows only while it asks on which image a file's objects were drawn."""
 
     def __init__(self, pairing: Pairing) -> None:
         super().__init__()
-        self.pairing, self.bench = pairing, pairing.bench
+        self.bench = pairing.bench
+        self.layers = CarriedLayers(pairing, self)
         self._files: list[Path] = []
         self.question = Text()
         self.sides = {
@@ -107,18 +144,14 @@ class AnnotationCarrier(QFrame):
 
         def carry(out: Path) -> tuple[str, LayerData | None]:
             out = out if out.suffix else _with_unseen_suffix(out, ".geojson")
-            drawn = io.read_annotations(path)
-            carried = carrier.annotations(drawn)
+            carried = carrier.annotations(io.read_annotations(path))
             io.write_annotations(carried, out)
-            count = carrier.count_contradicted(drawn if side == "fixed" else carried)
-            doubt = f" The images contradict the alignment at {count:,} of them." * bool(count)
-            where = "" if side == "moving" else " See them under Original layers."
             layer = outline_layer(carried, work.taken[other(side)], out.stem)
-            return f"Wrote {out.name}: {carried.summary}.{doubt}{where}", layer
+            return f"Wrote {out.name}: {carried.summary}.", layer
 
         def show(done: tuple[str, LayerData | None]) -> None:
             if done[1]:
-                self.pairing.add(done[1])
+                self.layers.add(done[1], other(side))
             self.bench.tell(done[0])
 
         def start(out: Path) -> None:

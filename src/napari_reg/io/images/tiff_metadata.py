@@ -1,4 +1,4 @@
-"""Where a TIFF keeps its pixel size: OME's XML, ImageJ's or Aperio's description, or its tags."""
+"""A TIFF's pixel size and channel names, from OME's, ImageJ's or a scanner's notes, or its tags."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def pixel_size(file: Any, series: int) -> tuple[float, float, float] | None:
     """Return x, y, z in µm, or None without a real calibration. An unstated z equals x."""
     page = file.series[series].keyframe
     if file.is_ome:
-        sizes = _from_ome(ome_pixels(file, series).attrib)
+        sizes = _from_ome(_ome_pixels(file, series).attrib)
     elif file.is_imagej and "unit" in file.imagej_metadata:
         sizes = _from_imagej(file.imagej_metadata, page)
     elif found := re.search(r"\bMPP = (\d*\.?\d+)", page.description):
@@ -39,7 +39,7 @@ def pixel_size(file: Any, series: int) -> tuple[float, float, float] | None:
     return (x, y, z) if _is_size(x) else None
 
 
-def ome_pixels(file: Any, series: int) -> ElementTree.Element:
+def _ome_pixels(file: Any, series: int) -> ElementTree.Element:
     """Return the element of OME's XML that describes a series, or an empty one."""
     images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
     return images[series] if series < len(images) else ElementTree.Element("Pixels")
@@ -81,3 +81,20 @@ def micrometres(unit: object) -> float:
 
 def _is_size(size: float) -> bool:
     return 0 < size < math.inf
+
+
+def channel_names(file: Any, series: int, count: int) -> list[str]:
+    """Return a name for each of `count` channels, or none."""
+    names = []
+    if file.is_ome:
+        channels = _ome_pixels(file, series).findall("{*}Channel")
+        names = [channel.get("Name", "") for channel in channels]
+    elif file.is_imagej and count > 1:
+        # Every plane has a label, channels first. The lines after its first are other metadata.
+        labels = file.imagej_metadata.get("Labels", [])
+        names = [label.partition("\n")[0] for label in labels[:count] if isinstance(labels, list)]
+    elif file.is_qpi and count > 1:
+        descriptions = (page.aspage().description for page in file.series[series])
+        found = (re.search(r"<Name>.*?</Name>", own) for own in descriptions)
+        names = [ElementTree.fromstring(own[0]).text or "" for own in found if own]
+    return names if len(names) == count and any(names) else []
