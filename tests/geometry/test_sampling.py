@@ -62,3 +62,16 @@ def test_the_gradient_of_a_sample_is_the_slope_in_the_world(ndim):
     sampling.sample(torch.tensor(grid.points() @ slope)[None], grid, world).sum().backward()
 
     assert_allclose(world.grad, np.broadcast_to(slope, world.shape))
+
+
+@pytest.mark.parametrize("shape", [(2, 9, 7), (30, 1, 20), (250, 260, 12)], ids=str)
+def test_the_quick_sampler_of_volumes_is_within_a_fiftieth_of_a_pixel(shape):
+    ramps = torch.tensor(np.indices(shape), dtype=torch.float32)
+    cube = torch.tensor(np.random.default_rng(0).uniform(-1.2, 1.2, (3, 140_001)).astype("f"))
+
+    found = sampling.sample_working(ramps, cube)
+
+    sizes = np.array(shape)[:, None]
+    assert_allclose(
+        found, ((cube.flip(0).numpy() + 1) * sizes / 2 - 0.5).clip(0, sizes - 1), 0, 0.02
+    )

@@ -9,8 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from napari_reg.deferred import Tensor, torch
+from napari_reg.geometry.sampling import constant
 
 Taps = tuple[float, ...]
+# A banded matrix as its blocks of rows, each with the inputs that it reads.
+Band = list[tuple[slice, Tensor]]
 
 
 def gaussian(values: Tensor, sigmas: Sequence[float]) -> Tensor:
@@ -29,10 +32,11 @@ def convolve(values: Tensor, kernels: Sequence[Taps]) -> Tensor:
         if len(taps) == 1:
             continue
         # Both beat torch's own convolutions and pooling several times over on a CPU.
-        if values.device.type == "cpu" and size > 14 * len(taps):
+        if values.is_cpu and len(taps) <= min(7, size // 4) and values.numel() > 50_000:
             values = _add_shifts(values, taps, axis)
         else:
-            values = _along(values, _band(size, taps, values.dtype, values.device), axis)
+            band = _filter(size, taps, _block(values, size), values.dtype, values.device)
+            values = _along(values, band, axis)
     return values
 
 
@@ -41,10 +45,13 @@ def resize(values: Tensor, shape: Sequence[int], sigma: float = 0.45) -> Tensor:
 
     Shrinking averages with a Gaussian of `sigma` new pixels, and growing interpolates linearly.
     """
-    for axis, new in enumerate(shape, start=values.ndim - len(shape)):
+    axes = list(enumerate(shape, start=values.ndim - len(shape)))
+    # The last axis is the slowest to work along, so its turn is when the array is smallest.
+    for axis, new in axes[::-1] if shape[-1] > values.shape[-1] else axes:
         old = values.shape[axis]
         if new != old:
-            values = _along(values, _resampler(old, new, sigma, values.dtype, values.device), axis)
+            band = _resampler(old, new, sigma, _block(values, new), values.dtype, values.device)
+            values = _along(values, band, axis)
     return values
 
 
@@ -56,6 +63,11 @@ def differences(values: Tensor, axis: int) -> Tensor:
         ahead, behind = values.narrow(axis, 2, inner), values.narrow(axis, 0, inner)
         result.narrow(axis, 1, inner).add_(ahead, alpha=0.5).sub_(behind, alpha=0.5)
     return result
+
+
+def peak_offset(behind: np.ndarray, top: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    """Return how far past `top` the parabola through three neighbouring scores peaks."""
+    return 0.5 * (ahead - behind) / np.maximum(2 * top - ahead - behind, 1e-9)
 
 
 @lru_cache(maxsize=256)
@@ -76,38 +88,58 @@ def _add_shifts(values: Tensor, taps: Taps, axis: int) -> Tensor:
         rest = size - shift
         result.narrow(axis, shift, rest).add_(values.narrow(axis, 0, rest), alpha=tap)
         result.narrow(axis, 0, rest).add_(values.narrow(axis, shift, rest), alpha=tap)
-    beyond = values.new_tensor(np.cumsum(taps[:radius])).view(-1, *[1] * (values.ndim - axis - 1))
+    beyond = constant(np.cumsum(taps[:radius]), values).view(-1, *[1] * (values.ndim - axis - 1))
     result.narrow(axis, 0, radius).addcmul_(values.narrow(axis, 0, 1), beyond.flip(0))
     result.narrow(axis, size - radius, radius).addcmul_(values.narrow(axis, size - 1, 1), beyond)
     return result
 
 
-def _along(values: Tensor, matrix: Tensor, axis: int) -> Tensor:
+def _along(values: Tensor, band: Band, axis: int) -> Tensor:
     if axis == values.ndim - 1:
-        return values @ matrix.T
+        parts = [values[..., inputs] @ matrix.T for inputs, matrix in band]
+        return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
     before, after = values.shape[:axis], values.shape[axis + 1 :]
     stacked = values.reshape(math.prod(before), values.shape[axis], math.prod(after))
-    return (matrix.expand(len(stacked), -1, -1) @ stacked).view(*before, len(matrix), *after)
+    parts = [matrix.expand(len(stacked), -1, -1) @ stacked[:, inputs] for inputs, matrix in band]
+    result = torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
+    return result.view(*before, result.shape[1], *after)
+
+
+def _block(values: Tensor, outputs: int) -> int:
+    """Return how many outputs to make at a time. Blocks skip the band's zeros, at a call each."""
+    return 16 if values.is_cpu and values.numel() > 50_000 and outputs > 40 else outputs
 
 
 @lru_cache(maxsize=128)
-def _band(size: int, taps: Taps, dtype: torch.dtype, device: torch.device) -> Tensor:
-    matrix, rows = np.zeros((size, size)), np.arange(size)
-    for shift, tap in enumerate(taps, start=-(len(taps) // 2)):
-        matrix[rows, (rows + shift).clip(0, size - 1)] += tap
-    return torch.tensor(matrix, dtype=dtype, device=device)
+def _filter(size: int, taps: Taps, block: int, dtype: torch.dtype, device: torch.device) -> Band:
+    inputs = (np.arange(size)[:, None] + np.arange(len(taps)) - len(taps) // 2).clip(0, size - 1)
+    return _band(inputs, np.broadcast_to(taps, inputs.shape), block, dtype, device)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def _resampler(
-    old: int, new: int, sigma: float, dtype: torch.dtype, device: torch.device
-) -> Tensor:
+    old: int, new: int, sigma: float, block: int, dtype: torch.dtype, device: torch.device
+) -> Band:
     step = old / new
-    centres = ((torch.arange(new, dtype=dtype) + 0.5) * step - 0.5).clamp(0, old - 1)
-    distance = (torch.arange(old, dtype=dtype) - centres[:, None]).abs()
-    if step < 1.2:
-        weights = (1 - distance).clamp(min=0)
-    else:
-        reach = distance / (sigma * step)  # cut off, since denormal weights are very slow
-        weights = torch.exp(-0.5 * reach.clamp(max=4) ** 2) * (reach < 4)
-    return (weights / weights.sum(dim=1, keepdim=True)).to(device)
+    centres = ((np.arange(new)[:, None] + 0.5) * step - 0.5).clip(0, old - 1)
+    reach = 1 if step < 1.2 else math.ceil(4 * sigma * step)
+    inputs = centres.astype(int) + np.arange(1 - reach, reach + 1)
+    distance = np.abs(inputs - centres)
+    weights = 1 - distance if step < 1.2 else np.exp(-0.5 * (distance / (sigma * step)) ** 2)
+    weights *= (inputs >= 0) & (inputs < old)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return _band(inputs.clip(0, old - 1), weights, block, dtype, device)
+
+
+def _band(
+    inputs: np.ndarray, weights: np.ndarray, block: int, dtype: torch.dtype, device: torch.device
+) -> Band:
+    """Each row of `inputs` and `weights` says what one output is the sum of."""
+    band = []
+    for first in range(0, len(inputs), block):
+        used = inputs[first : first + block]
+        low, high = int(used[0, 0]), int(used[-1, -1]) + 1
+        matrix = np.zeros((len(used), high - low))
+        np.add.at(matrix, (np.arange(len(used))[:, None], used - low), weights[first:][:block])
+        band.append((slice(low, high), torch.tensor(matrix, dtype=dtype, device=device)))
+    return band

@@ -129,6 +129,8 @@ class Grid:
 
     def resized(self, shape: Sequence[int]) -> Grid:
         """Return a grid of another shape over the same extent."""
+        if tuple(shape) == self.shape:
+            return self
         step = np.divide(self.shape, shape)
         return self.sublattice(shape, (step - 1) / 2, step)
 

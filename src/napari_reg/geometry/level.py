@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -77,16 +78,18 @@ class Level:
 
     def inside(self, cube: Tensor) -> Tensor:
         """Return 1 where `cube` (ndim, ...) is on the image, fading to 0 across its edge."""
-        half_sizes = cube.new_tensor(self.grid.shape[::-1]).view(-1, *[1] * (cube.ndim - 1)) / 2
-        depth = cube.abs().neg_().add_(1).mul_(half_sizes).amin(dim=0, keepdim=True)
-        return depth.add_(0.5).clamp_(0, 1)
+        depths = (
+            along.abs().mul_(-size / 2).add_(size / 2 + 0.5)
+            for along, size in zip(cube, self.grid.shape[::-1])
+        )
+        return reduce(torch.Tensor.clamp_max_, depths).clamp_(0, 1)[None]
 
     def sample(self, cube: Tensor) -> tuple[Tensor, Tensor]:
         """Return the values (C, ...) and weight (1, ...) at `cube` (ndim, ...); see `sampling`."""
         inside = self.inside(cube)
         if self.weight is None:
-            return sampling.sample_cube(self.values, cube), inside
-        found = sampling.sample_cube(torch.cat([self.values, self.weight]), cube)
+            return sampling.sample_working(self.values, cube), inside
+        found = sampling.sample_working(torch.cat([self.values, self.weight]), cube)
         return found[:-1], inside.mul_(found[-1:])
 
     def posed(self, poses: np.ndarray, onto: Grid) -> tuple[Tensor, Tensor]:

@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_reg.deferred import F, Tensor, torch
 from napari_reg.geometry import matrices
 from napari_reg.geometry.grid import Grid
 
 Outside = Literal["zeros", "border"]
+
+_CHUNK = 2**16
+
+
+def constant(numbers: ArrayLike, like: Tensor) -> Tensor:
+    """Return a few `numbers` as a tensor like `like`, which must not be changed.
+
+    A copy to a GPU makes the host wait for it, so what every step needs is sent only once.
+    """
+    array = np.asarray(numbers, float)
+    return _sent(array.tobytes(), array.shape, like.dtype, like.device)
+
+
+@lru_cache(maxsize=64)
+def _sent(data: bytes, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(np.frombuffer(data).reshape(shape), dtype=dtype, device=device)
 
 
 def index_to_cube(shape: Sequence[int]) -> np.ndarray:
@@ -27,7 +45,7 @@ def world_to_cube(grid: Grid) -> np.ndarray:
 def lattice(matrix: np.ndarray, shape: Sequence[int], like: Tensor) -> Tensor:
     """Return every index of `shape` mapped through `matrix`, as (..., ndim, *shape)."""
     ndim = len(shape)
-    rows = like.new_tensor(matrix[..., :-1, :])
+    rows = constant(matrix[..., :-1, :], like)
     columns = rows.reshape(*rows.shape, *[1] * ndim).unbind(-ndim - 1)
     points = columns[-1]
     for axis, size in enumerate(shape):
@@ -54,12 +72,36 @@ def sample_cube(values: Tensor, cube: Tensor, outside: Outside = "border") -> Te
         flat = F.pad(flat, (0, -count % parts))
     grid = flat.T.reshape(parts, *[1] * (ndim - 1), flat.shape[1] // parts, ndim)
     if outside == "border" and values.device.type == "mps":  # which pads with zeros alone
-        limit = 1 - 1 / values.new_tensor(values.shape[:0:-1])
+        limit = 1 - 1 / constant(values.shape[:0:-1], values)
         grid, outside = grid.clamp(-limit, limit), "zeros"
     batch = values.expand(parts, *values.shape)
     found = F.grid_sample(batch, grid, padding_mode=outside, align_corners=False)
     found = found.transpose(0, 1).reshape(len(values), -1)[:, :count]
     return found.reshape(len(values), *cube.shape[1:])
+
+
+def sample_working(values: Tensor, cube: Tensor) -> Tensor:
+    """As `sample_cube`, but quicker on volumes, and there exact to only about 0.01 pixels.
+
+    On a CPU torch vectorises only 2D sampling. So the slices are laid one below another as one
+    tall picture, with the next slice as a further channel, and the two are blended.
+    """
+    if len(cube) == 2 or not values.is_cpu or cube.numel() < _CHUNK or min(values.shape[1:]) < 2:
+        return sample_cube(values, cube)
+    channels, depth, height, _ = values.shape
+    rows = (depth - 1) * height
+    tall = values.flatten(1, 2).unfold(1, rows, height).mT
+    limit = 1 - (1 + 2.5e-7 * rows) / height  # so that rounding cannot reach the next slice
+    points = cube.flatten(1)
+    found = values.new_empty(channels, points.shape[1])
+    for (x, y, z), out in zip(points.split(2 * _CHUNK, 1), found.split(2 * _CHUNK, 1)):
+        z = z.mul(depth / 2).add_((depth - 1) / 2).clamp_(0, depth - 1)
+        below = z.floor().clamp_(max=depth - 2)
+        y = y.clamp(-limit, limit).add_(2 - depth).add_(below, alpha=2)
+        places, share = torch.stack([x, y.div_(depth - 1)]), z.sub_(below)
+        for picture, row in zip(tall, out):
+            torch.lerp(*sample_cube(picture, places), share, out=row)
+    return found.view(channels, *cube.shape[1:])
 
 
 def sample(values: Tensor, grid: Grid, world: Tensor, outside: Outside = "border") -> Tensor:

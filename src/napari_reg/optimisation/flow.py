@@ -45,7 +45,7 @@ class Flow:
         fixed, moving = self.similarity.fixed, self.similarity.moving
         cube = warp.cube(moving.grid, fixed.grid.shape)
         if fixed.weight is None and moving.weight is None:  # twice as fast without weights
-            warped = sampling.sample_cube(moving.values, cube)
+            warped = sampling.sample_working(moving.values, cube)
             score, forces = self.similarity.forces(warped[None], None)
             forces *= moving.inside(cube)
         else:
