@@ -148,15 +148,36 @@ def test_synthesis_predicts_collagen_better_than_the_stain_does():
     assert likeness(made) > max(0.8, likeness(unseen.moving) + 0.2)
 
 
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_pixels_that_are_not_numbers_count_as_masked(ndim, tmp_path):
+    truth = nudge(ndim)
+    fixed, moving = pair_under(truth)
+    fixed.data[:8], moving.data[-12:], moving.data[20, 20] = np.nan, np.nan, np.inf
+    result = nr.register(fixed, moving, "lung")
+    assert (result.status, error(result.transform, truth) < 0.3) == ("ok", True)
+    assert nr.load_result(result.save(tmp_path)).status == "ok"
+
+
+def test_a_result_of_a_stage_from_elsewhere_opens_and_keeps_its_recipe(tmp_path):
+    class Nudge(nr.Stage):
+        method: str = "nudge"
+
+        def run(self, pair, start):
+            yield nr.Progress(1, 1, 0.0, nudge(2))
+
+    loaded = nr.load_result(nr.register(*pair_under(nudge(2)), [Nudge()]).save(tmp_path))
+    assert error(loaded.transform, nudge(2)) < 1e-9
+    assert loaded.report()["recipe"] == [{"method": "nudge"}]
+
+
 def bad_inputs():
     image, volume = texture(2), texture(3)
     away = nr.Affine.translation((900, 0, 0)).matrix @ volume.grid.affine
-    holed = np.where(image.data > 0.9, np.nan, image.data)
     outside = nr.Landmarks([[5000, 0]], [[0, 0]])
     return {
         "2D but the moving one 3D": (image, volume, {}),
         "moving image is blank": (image, nr.Image(np.full((50, 50), 7)), {}),
-        "fixed image has NaN": (image.replace(data=holed), image, {}),
+        "fixed image has only NaN": (image.replace(data=image.data * np.nan), image, {}),
         "fixed mask is empty": (image, image, {"masks": (np.zeros(image.grid.shape), None)}),
         "mask has the shape": (image, image, {"masks": (None, np.ones((3, 3)))}),
         "do not overlap": (volume, nr.Image(volume.data, affine=away), {"preset": "mri-us"}),

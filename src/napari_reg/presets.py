@@ -70,7 +70,15 @@ PRESETS: dict[str, Preset] = {
         "Tracked ultrasound with T1, T2 or FLAIR MRI, starting from the headers.",
         (_FAN_POSE,),
     ),
-    "brain": Preset("Two brain scans, also of different people.", (_UPRIGHT, Deformable())),
+    "brain": Preset(
+        "Two brain scans, also of different people.",
+        # A slice has too few pixels to pin down an affine, or to correlate in a small window.
+        (
+            _UPRIGHT.model_copy(update={"model": "similarity"}),
+            Deformable(steps=(12, 14, 10), radius=3, smoothness=0.65),
+        ),
+        (_UPRIGHT, Deformable(steps=(12, 18, 10), step_size=1, megapixels=3.5)),
+    ),
     "lung": Preset(
         "Two chest CT scans of one person.",
         (_UPRIGHT, Deformable(steps=(30, 20, 10), cell=2, smoothness=1, megapixels=3)),
@@ -145,7 +153,7 @@ def _plans(preset: str | Sequence[Stage], pair: Pair) -> list[Plan]:
             f"There is no preset {preset!r}; choose one of auto, {', '.join(PRESETS)}."
         )
     name, looks = _BY_KIND[kind_of(pair)]
-    first = Plan(name, PRESETS[name].stages, f"Seen as {looks}, so '{name}' ran")
+    first = Plan(name, PRESETS[name].stages_for(pair.ndim), f"Seen as {looks}, so '{name}' ran")
     others = [] if pair.hinted else _other_starts(name, pair.ndim)
     return [
         replace(first, choice=f"{first.choice}."),
@@ -165,11 +173,12 @@ def recipe_for(preset: str | Sequence[Stage], pair: Pair) -> tuple[str, tuple[St
 def _other_starts(name: str, ndim: int) -> list[tuple[str, tuple[Stage, ...], str]]:
     if name == "mri-us":  # the headers are the only start that a small fan can have
         return []
-    rest = PRESETS[name].stages[1:]
+    stages = PRESETS[name].stages_for(ndim)
+    rest = stages[1:]
     if name in ("brain", "lung"):
         turned = (name, (Search(mirror=False, max_scale=1), *rest), "a search over every rotation")
         blocks = ("mri-us", PRESETS["mri-us"].stages, "block matching from the headers")
-        posed = (name, (Pose(), *PRESETS[name].stages), "a start from the pose network")
+        posed = (name, (Pose(), *stages), "a start from the pose network")
         return [turned, blocks] if ndim == 3 else [turned] + [posed] * (name == "brain")
     other = Search(contrast="density" if name == "shg-bf" else "stains")
     return [

@@ -168,8 +168,7 @@ def _run(
                 transform = transform.with_units(*units)
             evidence = evidence.updated(progress.evidence)
             figures |= progress.figures
-            yield replace(
-                progress,
+            yield progress.updated(
                 transform=transform,
                 stage=stage,
                 stage_index=earlier + index,

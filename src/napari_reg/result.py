@@ -15,7 +15,6 @@ from napari_reg.geometry import Grid, Image, Landmarks
 from napari_reg.io import spaces
 from napari_reg.io.files import reading
 from napari_reg.io.images import lossless_suffix
-from napari_reg.io.itk_transform import in_one_dimension
 from napari_reg.io.overlay import Overlay, write_overlay
 from napari_reg.io.result_folder import (
     ITK_TRANSFORM,
@@ -27,7 +26,7 @@ from napari_reg.io.result_folder import (
     unchanged_files,
 )
 from napari_reg.quality import Evidence, Status, jacobian_map
-from napari_reg.stages import Stage, stage_from_settings
+from napari_reg.stages import STAGES, Stage, stage_from_settings
 from napari_reg.transforms import Transform, resample
 
 
@@ -142,13 +141,14 @@ class Result:
         grids = {"fixed": self.fixed_grid, "moving": self.moving_grid}
         # Names without folders, as reports get passed on.
         names = {side: im.path.name if im.path else im.name for side, im in images.items() if im}
+        recipe = [stage.model_dump(mode="json") for stage in self.recipe]
         return {
             "status": self.status,
             "reason": self.reason,
             "figures": self.figures,
             "preset": self.preset,
             "choice": self.choice,
-            "recipe": [stage.model_dump(mode="json") for stage in self.recipe],
+            "recipe": recipe or earlier.get("recipe", []),
             "device": self.device,
             "seconds": self.seconds,
             "inputs": names or dict(self.names) or earlier.get("inputs", {}),
@@ -156,7 +156,7 @@ class Result:
             "grids": {side: io.grid_to_json(grid) for side, grid in grids.items()},
             "itk_geometry": {
                 side: spaces.itk_geometry(spaces.itk_grid(grid))
-                for side, grid in zip(grids, in_one_dimension(*grids.values()))
+                for side, grid in zip(grids, spaces.in_one_dimension(*grids.values()))
             },
         }
 
@@ -170,11 +170,13 @@ def load_result(folder: str | Path) -> Result:
     with reading(folder / REPORT, "a napari-reg report"):
         listed = report["files"].get("landmarks")
         has_landmarks = listed and (folder / listed["name"]).exists()
+        # A stage of somebody's own cannot be rebuilt, and the transform does not need it.
+        is_known = all(stage["method"] in STAGES for stage in report["recipe"])
         return Result(
             transform=io.read_transform(folder / TRANSFORM),
             fixed_grid=io.grid_from_json(report["grids"]["fixed"]),
             moving_grid=io.grid_from_json(report["grids"]["moving"]),
-            recipe=tuple(map(stage_from_settings, report["recipe"])),
+            recipe=tuple(map(stage_from_settings, report["recipe"])) if is_known else (),
             landmarks=io.read_landmarks(folder / listed["name"]) if has_landmarks else None,
             _loaded_from=(folder, report),
             **{

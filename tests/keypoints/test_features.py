@@ -136,7 +136,7 @@ def test_xfeat_aligns_a_turned_pair(core):
 
 def test_xfeat_says_how_to_get_kornia(monkeypatch):
     monkeypatch.setitem(sys.modules, "kornia.feature", None)
-    with pytest.raises(nr.InputError, match="pip install kornia"):
+    with pytest.raises(nr.InputError, match="needs kornia"):
         load_xfeat()
 
 

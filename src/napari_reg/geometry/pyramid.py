@@ -56,10 +56,11 @@ class Pyramid:
                 f"The {side} mask is empty; paint the region to align, or use no mask."
             )
         level = _load(image, device)
-        if not level.values.sum(dim=0).isfinite().all():
-            raise InputError(
-                f"The {side} image has NaN or infinite pixels; replace them, or mask them out."
-            )
+        if not level.values.sum().isfinite():  # many tools write NaN where they have no data
+            known = level.values.sum(dim=0, keepdim=True).isfinite()
+            level = Level(level.values.where(known, 0), level.grid, level.valid * known)
+            if not level.valid.any():
+                raise InputError(f"The {side} image has only NaN pixels; check the file.")
         samples = _samples(level)
         if not (samples.amax(dim=1) > samples.amin(dim=1)).any() and _is_flat(level):
             where = "" if image.mask is None else " inside its mask"

@@ -66,7 +66,7 @@ def mapped(
     elif (threads := _threads()) == 1:
         yield from map(job, items)
     else:
-        with ThreadPoolExecutor(threads, _THREAD_NAME, _keep_to_one_core) as pool:
+        with ThreadPoolExecutor(threads, _THREAD_NAME, keep_to_one_core) as pool:
             yield from _ahead(pool, job, items, 2 * threads)
 
 
@@ -79,7 +79,7 @@ def _threads() -> int:
     return min(allowed or 1, _MAX_THREADS)
 
 
-def _keep_to_one_core() -> None:
+def keep_to_one_core() -> None:
     """The tiles' threads fill the cores, and torch's own would only spin beside them."""
     if hasattr(torch := sys.modules.get("torch"), "get_num_threads"):
         torch.get_num_threads()  # type: ignore[union-attr]  # sets this thread up now, not later

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_reg.deferred import Tensor
+from napari_reg.geometry.filters import peak_offset
 from napari_reg.keypoints.view import View
 
 # Keypoints as (one per so many cells across, at most so many): the few, and the many.
@@ -64,5 +65,4 @@ class Matcher:
         around = self._many.describe((found + steps[:, None]).reshape(-1, ndim))[0]
         likeness = (around.unflatten(0, (len(steps), -1)) * descriptors).sum(dim=2)
         here, ahead, behind = np.split(likeness.numpy(force=True), [1, 1 + ndim])
-        shift = (ahead - behind) / np.maximum(2 * (2 * here - ahead - behind), 1e-6)
-        return found + cell * shift.T.clip(-0.7, 0.7)
+        return found + cell * peak_offset(behind, here, ahead).T.clip(-0.7, 0.7)

@@ -62,7 +62,7 @@ def load_xfeat(weights: str | Path = "") -> Any:
     try:
         from kornia.feature import XFeat
     except ImportError:
-        raise InputError("XFeat needs kornia; install it with: pip install kornia.") from None
+        raise InputError('XFeat needs kornia; run pip install "napari-reg[xfeat]".') from None
     advice = f"fetch {XFeat.weights_url} and give its folder as the setting 'weights'"
     if not weights:
         try:

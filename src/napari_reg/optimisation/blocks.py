@@ -58,7 +58,7 @@ class BlockScores:
                 scores[(rows, *(peak + side * unit).clip(0, 2 * self.reach).T)]
                 for side in (-1, 0, 1)
             )
-            shifts[:, axis] += 0.5 * (ahead - behind) / np.maximum(2 * top - ahead - behind, 1e-9)
+            shifts[:, axis] += filters.peak_offset(behind, top, ahead)
         return shifts
 
     def subset(self, chosen: np.ndarray) -> BlockScores:
@@ -87,6 +87,7 @@ class BlockScores:
         offset = self.points.mean(axis=0)
         arms = scores.new_tensor(np.column_stack([self.points - offset, np.ones(count)]))
         recentre = matrices.homogeneous(np.eye(ndim), offset)
+        to_world = scores.new_tensor(to_index.T / count)
 
         def evaluate(poses: np.ndarray) -> tuple[Tensor, Tensor]:
             motion = to_cube @ ((poses - np.eye(ndim + 1)) @ recentre)[:, :-1]
@@ -99,7 +100,7 @@ class BlockScores:
                     cube.view(count, -1, ndim).flip(2).permute(1, 2, 0) * (scores.shape[1] / 2)
                 ) % 1
                 score = score - 0.5 * (part * (1 - part) * found[:, ndim + 1 :]).sum(dim=1)
-            return score.mean(dim=1), scores.new_tensor(to_index.T / count) @ found[:, 1 : ndim + 1]
+            return score.mean(dim=1), to_world @ found[:, 1 : ndim + 1]
 
         return Objective(
             points.T, torch.ones_like(points[:, 0]), float(self.grid.spacing.min()), evaluate

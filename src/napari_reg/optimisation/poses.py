@@ -91,6 +91,9 @@ def climb_poses(
     Steps are measured as the mean motion of the points, which makes turns, stretches and shifts
     comparable. A pose rests once its step is below `tolerance` pixels, and never steps to where
     `allows` is False.
+
+    The host steers, so each step sends its poses to the device and reads one small table back.
+    Steering on the device would add dozens of tiny kernels to a step, and could not end early.
     """
     ndim, count = len(objective.points), len(poses)
     share = objective.weight / objective.weight.sum()
@@ -105,8 +108,8 @@ def climb_poses(
 
     def evaluate(trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         score, forces = objective.evaluate(trials)
-        slopes = np.einsum("kij,pij->kp", (forces @ points.T).numpy(force=True), motions)
-        return score.numpy(force=True).astype(float), slopes
+        found = torch.column_stack([score, (forces @ points.T).flatten(1)]).numpy(force=True)
+        return found[:, 0].astype(float), found[:, 1:] @ motions.reshape(len(motions), -1).T
 
     def moved(start: np.ndarray, step: np.ndarray) -> np.ndarray:
         motion = np.tensordot(step, motions, axes=1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_reg.deferred import Tensor, torch
-from napari_reg.geometry import Grid, Landmarks, filters, sampling
+from napari_reg.geometry import Grid, filters, sampling
 from napari_reg.geometry.cells import corner_determinants
 from napari_reg.transforms import DisplacementField
 
@@ -51,34 +51,13 @@ class Warp:
 
     def after(self, step: Tensor) -> Warp:
         """Return the deformation that takes a small `step` first."""
-        moved = sampling.sample_cube(self.shift, replace(self, shift=step).cube(self.grid))
+        moved = sampling.sample_working(self.shift, replace(self, shift=step).cube(self.grid))
         return replace(self, shift=moved + step)
 
     def reconciled(self, backward: Warp) -> Warp:
         """Return the deformation halfway to the inverse of `backward`, on the same lattice."""
-        returned = sampling.sample_cube(backward.shift, self.cube(self.grid))
+        returned = sampling.sample_working(backward.shift, self.cube(self.grid))
         return replace(self, shift=(self.shift - returned) / 2)
-
-    def pulled(self, landmarks: Landmarks, rate: float) -> Warp:
-        """Move a share `rate` of the way to the landmarks, by a smooth bump round each."""
-        index = self.grid.world_to_index(landmarks.fixed)
-        miss = self.grid.world_to_index(landmarks.moving) - self.grid.world_to_index(
-            self.transform()(landmarks.fixed)
-        )
-        width = max(2.0, max(self.grid.shape) / 16)
-        gaps = np.linalg.norm(index[:, None] - index, axis=-1)
-        overlap = np.exp(-0.5 * (gaps / width) ** 2) + 0.02 * np.eye(len(index))
-        # Small pulls, so that no single one can fold the map.
-        miss *= np.minimum(
-            rate, 0.25 * width / (np.linalg.norm(miss, axis=1, keepdims=True) + 1e-9)
-        )
-        bumps = [
-            np.exp(-0.5 * np.minimum(np.abs(np.arange(size) - along[:, None]) / width, 6) ** 2)
-            for size, along in zip(self.grid.shape, index.T)
-        ]
-        equation = "nd,ni,nj->dij" if self.grid.ndim == 2 else "nd,ni,nj,nk->dijk"
-        factors = map(self.shift.new_tensor, (np.linalg.solve(overlap, miss), *bumps))
-        return replace(self, shift=self.shift + torch.einsum(equation, *factors))
 
     def unfolded(self) -> Warp:
         """Smooth the places that fold, or nearly, ever more widely until none does."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ def jacobian_map(transform: Transform, grid: Grid) -> Image:
     of the whole image is no fold. Units are converted where both sides are calibrated. The map
     covers `grid`, on a lattice only as fine as the transform needs.
     """
-    lattice, mapped = _mapped_lattice(transform, grid)
+    lattice, mapped = _mapped_lattice(transform, grid, _MAX_SAMPLES)
     steps = torch.gradient(mapped, dim=tuple(range(1, grid.ndim + 1)))
     ratio = determinant(steps) / float(np.linalg.det(lattice.affine))
     scale = units.conversion(transform.moving_unit or "px", transform.fixed_unit or "px") or 1.0
@@ -32,17 +32,29 @@ def jacobian_map(transform: Transform, grid: Grid) -> Image:
     return Image(ratio.numpy(), lattice, name="Jacobian")
 
 
-def folded_share(transform: Transform, grid: Grid) -> float:
-    """Return the share of `grid`'s cells that turn inside out at any of their corners."""
+def folded_share(
+    transform: Transform,
+    grid: Grid,
+    where: Callable[[np.ndarray], np.ndarray] | None = None,
+    samples: int = _MAX_SAMPLES,
+) -> float:
+    """Return the share of `grid`'s cells that turn inside out at any of their corners.
+
+    `where` picks the cells that count, by their centres in the world.
+    """
     if isinstance(transform, Affine):
         return 0.0
-    corners = corner_determinants(_mapped_lattice(transform, grid)[1])
+    lattice, mapped = _mapped_lattice(transform, grid, samples)
+    corners = corner_determinants(mapped)
     first = next(corners)
     sign = first.sum().sign()
     least = first * sign
     for corner in corners:
         torch.minimum(least, corner.mul_(sign), out=least)
-    return float((least <= 0).float().mean())
+    folds = (least <= 0).numpy()
+    if where and folds.any():
+        folds = folds[where(lattice.sublattice(folds.shape, 0.5).points())]
+    return float(folds.mean()) if folds.size else 0.0
 
 
 class Regularity(NamedTuple):
@@ -147,8 +159,8 @@ def _slabs(transform: Transform, grid: Grid) -> Iterator[tuple[slice, Tensor]]:
         yield slice(start, stop), transform.map_grid(slab, like).contiguous()
 
 
-def _mapped_lattice(transform: Transform, grid: Grid) -> tuple[Grid, Tensor]:
+def _mapped_lattice(transform: Transform, grid: Grid, samples: int) -> tuple[Grid, Tensor]:
     spacing = min(transform.detail, grid.extent.max() / 16)
-    lattice = grid.coarsened(max(spacing, grid.spacing_for(_MAX_SAMPLES)))
+    lattice = grid.coarsened(max(spacing, grid.spacing_for(samples)))
     lattice = lattice.resized(np.maximum(lattice.shape, 2).tolist())
     return lattice, transform.map_grid(lattice, torch.empty(0)).contiguous()

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from napari_reg.geometry import Landmarks, matrices
-from napari_reg.transforms import Model
+from napari_reg.transforms import Model, ThinPlateSpline
 from napari_reg.transforms.correction import bump
 from napari_reg.transforms.fitting import fit_matrices, pairs_needed, spanned_dimensions
 
@@ -23,7 +23,7 @@ def left_out_errors(
     if count <= needed:
         return errors
     if model == "thin-plate":
-        errors = _left_out_misses(_spline_system(fixed), moving)
+        errors = _left_out_misses(ThinPlateSpline(fixed, moving, 1e-12).system(), moving)
     else:
         for rows in np.array_split(np.arange(count), 1 + count**2 // 100_000):
             others = (rows[:, None] != np.arange(count)).astype(float)
@@ -49,11 +49,3 @@ def _left_out_misses(system: np.ndarray, values: np.ndarray) -> np.ndarray:
     inverse = np.linalg.inv(steadied)[: len(values), : len(values)]
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.linalg.norm(inverse @ values, axis=1) / np.abs(inverse.diagonal())
-
-
-def _spline_system(fixed: np.ndarray) -> np.ndarray:
-    knots, ndim = (fixed - fixed.mean(axis=0)) / fixed.std(axis=0).max(), fixed.shape[1]
-    distance = np.linalg.norm(knots[:, None] - knots, axis=-1)
-    kernel = distance**2 * np.log(distance.clip(1e-12)) if ndim == 2 else -distance
-    plane = np.column_stack([knots, np.ones(len(knots))])
-    return np.block([[kernel, plane], [plane.T, np.zeros((ndim + 1, ndim + 1))]])

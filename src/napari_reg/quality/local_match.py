@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from napari_reg.geometry import Grid, Image, matrices
+from napari_reg.geometry import Grid, Image, filters, matrices
 from napari_reg.transforms import Affine, Transform, resample
 
 # In steps of the patch: its radius, how far it is slid, and the least share of it to explain.
@@ -72,5 +72,5 @@ def best_local_match(
     if score.max() < _LEAST_SCORE or np.abs(best - search).max() == search:
         return None
     before, after = (score[tuple((best + side * np.eye(ndim, dtype=int)).T)] for side in (-1, 1))
-    between = (after - before) / (2 * np.maximum(2 * score.max() - before - after, 1e-12))
+    between = filters.peak_offset(before, score.max(), after)
     return local(point + (best + between - search) * step)

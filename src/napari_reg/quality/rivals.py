@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from napari_reg.geometry import Pair
-from napari_reg.geometry.appearance import preparation_for
+from napari_reg.geometry.appearance import kind_of, preparation_for
 from napari_reg.optimisation.poses import pose_gaps
 from napari_reg.optimisation.scene import Scene
 from napari_reg.optimisation.sweep import rotations, sweep
 from napari_reg.quality.evidence import Evidence
 from napari_reg.quality.support import is_free_form
-from napari_reg.transforms import Affine, Transform, fitting
+from napari_reg.transforms import Transform
+from napari_reg.transforms.approximation import nearest_affine
 
 _PIXELS = {2: 40**2, 3: 25**3}
 _DEGREES_APART = {2: 30, 3: 90}
@@ -24,16 +25,17 @@ def with_rivals(pair: Pair, transform: Transform, evidence: Evidence) -> Evidenc
     """Add a margin to the evidence for a dense field that has none, if its pose stands out.
 
     A field can make unrelated images agree, so only its overall affine is scored: against every
-    shift of the image at a few turns.
+    shift of the image at a few turns. Two people's scans get this second look after a search too,
+    since before they are deformed several near poses fit them equally roughly.
     """
-    if evidence.margin is not None or not is_free_form(transform):
+    is_open = evidence.margin is None or (not evidence.stands_out and kind_of(pair) == "scans")
+    if not (is_open and is_free_form(transform)):
         return evidence
     grid, ndim = pair.fixed.grid, pair.ndim
-    points = grid.resized([8] * ndim).padded(-1).points().reshape(-1, ndim)
-    overall = fitting.fit_matrices("affine", points, transform(points))
-    if not np.linalg.cond(overall[:-1, :-1]) < 10:
+    overall = nearest_affine(transform, grid.resized([8] * ndim).padded(-1))
+    if np.linalg.cond(overall.matrix[:-1, :-1]) > 10:
         return evidence
-    scene = Scene(pair, Affine(overall), preparation_for(pair))
+    scene = Scene(pair, overall, preparation_for(pair))
     if max(scene.overlap) < 0.25:
         return evidence
     spacing = scene.spacing_for(_PIXELS[ndim])

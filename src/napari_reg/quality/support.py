@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Support:
     """How far the region round each of `points` (fixed world) would move to match, if it can tell.
 
     `offsets` is NaN where a region has no clear answer. All lengths are in the fixed world.
+    `is_thorough` says that nearly every region has an answer, so that one without is at fault.
     """
 
     transform: Transform
@@ -41,6 +43,7 @@ class Support:
     offsets: np.ndarray
     tolerance: float
     region: float
+    is_thorough: bool = False
 
     @property
     def agreeing(self) -> float:
@@ -51,6 +54,13 @@ class Support:
     def disagreeing(self) -> float:
         """The share of regions that clearly match somewhere else."""
         return float((self.offsets > self.tolerance).sum() / max(len(self.offsets), 1))
+
+    @cached_property
+    def damage(self) -> np.ndarray:
+        """From 0 to 1, how far each region is off along with its neighbours, as at a tear."""
+        is_off = (self.offsets > self.tolerance) | (np.isnan(self.offsets) & self.is_thorough)
+        around = self._spread(is_off, self.points)
+        return np.where(is_off & (around > 0.5), around, 0)
 
     def map(self, grid: Grid) -> Image:
         """Return over the fixed `grid`: 1 where borne out, -1 where off, 0 with no evidence."""

@@ -83,8 +83,20 @@ def _praise(pair: Pair, figures: dict[str, Any], evidence: Evidence, support: Su
         lead = f"This position scores {evidence.margin:.1f} times the next best, and "
     return (
         f"{lead}{support.agreeing:.0%} of the regions with structure match within "
-        f"{_length(support.tolerance, pair)}."
+        f"{_length(support.tolerance, pair)}.{_damage(pair, support)}"
     ) + " The moving image is mirrored." * figures["mirrored"]
+
+
+def _damage(pair: Pair, support: Support) -> str:
+    """Name a patch that is too small to lower the verdict. A few stray regions mean nothing."""
+    if np.count_nonzero(support.damage) < 4:
+        return ""
+    share = max(float(np.mean(support.damage > 0)), 0.01)
+    place = ", ".join(f"{value:.0f}" for value in support.points[support.damage.argmax()])
+    return (
+        f" About {share:.0%} are unreliable, as at a tear or fold; look near ({place}) "
+        f"{units.symbol(pair.fixed.grid.unit)}."
+    )
 
 
 def support_for(pair: Pair, transform: Transform, evidence: Evidence) -> Support:

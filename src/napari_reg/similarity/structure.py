@@ -49,7 +49,8 @@ class StructureCorrelation(Similarity):
         gram = torch.stack([(weighted * row).sum(dim=2) for row in moving.split(1, dim=1)], dim=1)
         cross = torch.stack([(weighted * row).sum(dim=2) for row in fixed], dim=2)
         ridge = 1e-4 * gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-6
-        mix = torch.linalg.solve_ex(gram + ridge * torch.eye(gram.shape[1]).to(gram), cross).result
+        gram += ridge * torch.eye(gram.shape[1], device=gram.device)
+        mix = torch.linalg.solve_ex(gram, cross).result
         # Over all of the fixed image, so that a pose gains nothing from overlapping less.
         energy = (fixed.square() * self.fixed.valid.flatten(1)).sum() + 1e-20
         residual = fixed - mix.mT @ moving

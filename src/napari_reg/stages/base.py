@@ -14,11 +14,15 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
 from napari_reg.geometry.level import Level
 from napari_reg.geometry.pyramid import Contrast, Preparation
+from napari_reg.optimisation.poses import pose_gaps
 from napari_reg.optimisation.scene import Scene
 from napari_reg.quality import Evidence
 from napari_reg.similarity import Measure, Similarity, make_similarity
 from napari_reg.similarity.synthesis import synthesised
 from napari_reg.transforms import Transform
+
+# How far a search may move the user's own start, as a share of the image's width.
+_NEAR_HINT = 0.15
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,15 @@ class Progress:
     fraction: float = 0.0
     note: str = ""
     figures: dict[str, Any] = field(default_factory=dict)
+
+    def __getattribute__(self, name: str) -> Any:
+        # A stage may leave its score on the GPU, which then waits only if somebody reads it.
+        value = super().__getattribute__(name)
+        return float(value) if name == "score" else value
+
+    def updated(self, **changes: Any) -> Progress:
+        """As `dataclasses.replace`, but without reading the score."""
+        return Progress(**vars(self) | changes)
 
 
 def setting(
@@ -155,6 +168,13 @@ class SearchingStage(ImageStage):
         le=8,
     )
     slack: float = landmark_slack()
+
+    def allowed(self, scene: Scene, poses: np.ndarray) -> np.ndarray:
+        """Say which poses respect the user's start and landmarks. The start itself always does."""
+        gaps = pose_gaps(poses, np.eye(scene.grid.ndim + 1), scene.probes)
+        is_near = gaps < (_NEAR_HINT * scene.width if scene.pair.hinted else np.inf)
+        leash = scene.leash(self.slack)
+        return is_near & leash(poses) if leash else is_near
 
     def with_mirrors(self, turns: np.ndarray) -> np.ndarray:
         flip = [-1] + [1] * (turns.shape[-1] - 1)

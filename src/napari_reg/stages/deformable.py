@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import matmul
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +15,7 @@ from napari_reg.deferred import Tensor
 from napari_reg.geometry import Pair
 from napari_reg.geometry.level import Level
 from napari_reg.optimisation.flow import Flow
+from napari_reg.optimisation.pull import Pull
 from napari_reg.optimisation.scene import Scene
 from napari_reg.optimisation.warp import Warp
 from napari_reg.similarity.regularisers import REGULARISERS, Regulariser
@@ -96,10 +97,12 @@ class Deformable(RefiningStage):
                 there = Warp.of(first, fixed.values) if first else Warp.zero(lattice, fixed.values)
                 warps = [there, replace(there, shift=-there.shift)][: len(flows)]
             warps = [warp.on(lattice) for warp in warps]
+            pulls = scene.landmarks and self.landmark_pull
+            pull = Pull(scene.landmarks, warps[0], self.landmark_pull) if pulls else None
             length = self.step_size * spacing / max(spacing, self.cell * finest)
             for step in range(count):
                 settling = 1 - 0.5 * step / count if spacing == finest else 1
-                warps, score = self._advance(scene, flows, warps, length * settling)
+                warps, score = _advance(flows, warps, length * settling, pull)
                 done += cost
                 yield Progress(done, total, score, scene.corrected(warps[0].transform()))
             warps = [warp.unfolded() for warp in warps]
@@ -123,13 +126,13 @@ class Deformable(RefiningStage):
     def _relax(self, shift: Tensor) -> Tensor:
         return REGULARISERS[self.regulariser](shift, self.smoothness)
 
-    def _advance(
-        self, scene: Scene, flows: list[Flow], warps: list[Warp], length: float
-    ) -> tuple[list[Warp], float]:
-        (forward, score), *others = (flow.advance(warp, length) for flow, warp in zip(flows, warps))
-        backwards = [backward.reconciled(forward) for backward, _ in others]
-        for backward, _ in others:
-            forward = forward.reconciled(backward)
-        if scene.landmarks and self.landmark_pull:
-            forward = forward.pulled(scene.landmarks, self.landmark_pull)
-        return [forward, *backwards], float(score)
+
+def _advance(
+    flows: list[Flow], warps: list[Warp], length: float, pull: Pull | None
+) -> tuple[list[Warp], Any]:
+    """Take one step, without waiting for the device: the score stays there."""
+    (forward, score), *others = (flow.advance(warp, length) for flow, warp in zip(flows, warps))
+    backwards = [backward.reconciled(forward) for backward, _ in others]
+    for backward, _ in others:
+        forward = forward.reconciled(backward)
+    return [pull(forward) if pull else forward, *backwards], score

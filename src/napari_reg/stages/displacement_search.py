@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -54,12 +54,11 @@ class DisplacementSearch(ImageStage):
         blocks = match_blocks(fixed, moving, centres, radius, reach)
         lattice = fixed.grid.sublattice(shape.tolist(), radius, stride)
         for step, (shift, score) in enumerate(self._rounds(blocks, lattice.shape), start=1):
-            transform = scene.corrected(Warp(lattice, shift / stride).unfolded().transform())
-            yield Progress(step, len(_COUPLINGS), score, transform)
+            warp = Warp(lattice, shift / stride)
+            warp = warp.unfolded() if step == len(_COUPLINGS) else warp
+            yield Progress(step, len(_COUPLINGS), score, scene.corrected(warp.transform()))
 
-    def _rounds(
-        self, blocks: BlockScores, shape: tuple[int, ...]
-    ) -> Iterator[tuple[Tensor, float]]:
+    def _rounds(self, blocks: BlockScores, shape: tuple[int, ...]) -> Iterator[tuple[Tensor, Any]]:
         """Alternate between each point's best shift near the smooth field, and smoothing."""
         ndim = len(shape)
         sigmas = [self.smoothness] * ndim
@@ -77,4 +76,4 @@ class DisplacementSearch(ImageStage):
             trust = found.clamp(min=0).square() + 1e-3
             smooth = filters.gaussian(shifts[:, best].view(ndim, *shape) * trust, sigmas)
             smooth /= filters.gaussian(trust, sigmas)
-            yield smooth, float(found.mean())
+            yield smooth, found.mean()

@@ -29,8 +29,8 @@ _STEPS_PER_SCALE = 100
 _CHANCE, _NEEDED = 12.0, 24.0
 # A pose this far ahead of every other ends the search early.
 _CLEAR_MARGIN = 4.0
-# As shares of the smaller image's width: poses differ if further apart, and a hint may move so far.
-_APART, _NEAR_HINT = 0.1, 0.15
+# Poses differ if they are further apart than this share of the smaller image's width.
+_APART = 0.1
 
 
 class Keypoints(SearchingStage):
@@ -98,20 +98,14 @@ class Keypoints(SearchingStage):
         """Return the best candidate, or the start if none beats chance, and its lead."""
         start = Candidate(np.eye(scene.grid.ndim + 1), 0.0)
         fixed, moving = content_widths(scene)
-        leash = scene.leash(self.slack)
 
         def gap(one: Candidate, other: Candidate) -> float:
             width = min(fixed * matrices.mean_scale(other.pose), moving)
             return float(pose_gaps(one.pose, other.pose, scene.probes) / width)
 
-        def is_allowed(candidate: Candidate) -> bool:
-            is_near = not scene.pair.hinted or gap(candidate, start) < _NEAR_HINT
-            return is_near and (leash is None or leash(candidate.pose[None])[0])
-
         ranked = sorted(candidates, key=lambda each: -each.support)
-        best = next(
-            (each for each in ranked if each.support >= _NEEDED and is_allowed(each)), start
-        )
+        allowed = (each for each in ranked if self.allowed(scene, each.pose[None])[0])
+        best = next((each for each in allowed if each.support >= _NEEDED), start)
         rival = next((each for each in ranked if gap(each, best) > _APART), None)
         margin = best.support / max(rival.support if rival else 0, _CHANCE)
         return best, Evidence(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from napari_reg.geometry import Pair
@@ -34,4 +33,4 @@ def if_needed(steps: Iterator[Progress], pair: Pair, start: Transform) -> Iterat
         bent = progress.transform.with_units(start.fixed_unit, start.moving_unit)
         after = measure_support(pair, bent)
         support = after if after.agreeing >= before.agreeing + _WORTHWHILE else before
-    yield replace(progress, transform=support.transform, evidence=Evidence(support=support))
+    yield progress.updated(transform=support.transform, evidence=Evidence(support=support))

@@ -25,8 +25,6 @@ _SCALE_STEP = 1.12
 _CANDIDATES, _MANY_CANDIDATES = 6, 24
 # Wrong poses stay below twice their runner-up's score. Well above this, the search ends early.
 _CLEAR_MARGIN = 2.5
-# How far the user's own start may be moved, as a share of the image's width.
-_NEAR_HINT = 0.15
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class Search(SearchingStage):
             poses = np.concatenate([poses, np.linalg.inv(to_scaled) @ candidates])
             scores = np.concatenate([scores, significance])
 
-            best = int(np.where(self._allowed(scene, poses), scores, -np.inf).argmax())
+            best = int(np.where(self.allowed(scene, poses), scores, -np.inf).argmax())
             apart = 3 * spacing * matrices.mean_scale(poses[best])
             rivals = np.flatnonzero(pose_gaps(poses, poses[best], scene.probes) > apart)
             evidence = Evidence()
@@ -88,14 +86,6 @@ class Search(SearchingStage):
             yield Progress(step, total, float(scores[best]), scene.corrected(poses[best]), evidence)
             if is_clear:
                 return
-
-    def _allowed(self, scene: Scene, poses: np.ndarray) -> np.ndarray:
-        """Say which poses respect the user's start and landmarks. The start itself always does."""
-        gaps = pose_gaps(poses, np.eye(scene.grid.ndim + 1), scene.probes)
-        leash = scene.leash(self.slack)
-        return (gaps < (_NEAR_HINT * scene.width if scene.pair.hinted else np.inf)) & (
-            leash(poses) if leash else True
-        )
 
     def _attempts(self, scene: Scene) -> list[_Attempt]:
         size = _SIZE[scene.grid.ndim]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from napari_reg.deferred import torch
-from napari_reg.geometry import Grid, matrices
+from napari_reg.geometry import Grid
 from napari_reg.transforms.affine import Affine
 from napari_reg.transforms.base import Transform
 from napari_reg.transforms.field import DisplacementField
+from napari_reg.transforms.fitting import fit_matrices
 
 _SLAB = 2**19
 _PROBES = 4000
@@ -16,12 +17,11 @@ _PROBES = 4000
 
 def nearest_affine(transform: Transform, grid: Grid) -> Affine:
     """Return the affine that best follows `transform` over `grid`, or a shift if that is flat."""
-    points = grid.resized([5] * grid.ndim).points().reshape(-1, grid.ndim) - grid.centre
-    plane = np.column_stack([points, np.ones(len(points))])
-    fitted = np.linalg.lstsq(plane, transform(points + grid.centre))[0].T
-    is_usable = np.linalg.cond(fitted[:, :-1]) < 1e3
-    linear = fitted[:, :-1] if is_usable else np.eye(grid.ndim)
-    return Affine(matrices.about(grid.centre, linear, fitted[:, -1] - grid.centre))
+    points = grid.resized([5] * grid.ndim).points().reshape(-1, grid.ndim)
+    mapped = transform(points)
+    fitted = fit_matrices("affine", points, mapped)
+    is_usable = np.linalg.cond(fitted[:-1, :-1]) < 1e3
+    return Affine(fitted if is_usable else fit_matrices("translation", points, mapped))
 
 
 def displacements(transform: Transform, grid: Grid) -> np.ndarray:

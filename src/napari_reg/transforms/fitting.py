@@ -109,5 +109,6 @@ def _check_spread(model: Model, landmarks: Landmarks) -> None:
     if spanned < needed - 1:
         where = ("on one spot", "on one line", "in one plane")[spanned]
         raise LandmarkError(
-            f"The landmarks lie {where}, which leaves a {model} fit open; add a pair away from it."
+            f"The landmarks lie {where}, which leaves the {model} fit open; "
+            "add a pair away from it."
         )

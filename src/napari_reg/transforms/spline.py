@@ -13,6 +13,7 @@ from napari_reg.geometry import Landmarks, matrices
 from napari_reg.transforms.base import Transform
 
 MAX_PAIRS = 5000
+_CHUNK = 2**18  # kernel values: few enough to stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,31 +64,35 @@ class ThinPlateSpline(Transform):
         offset = -self.fixed.mean(axis=0) / self._radius
         return matrices.homogeneous(np.eye(self.ndim) / self._radius, offset)
 
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        """One row per landmark's kernel, then the rows of the affine part."""
+    def system(self) -> np.ndarray:
+        """The matrix to solve: a row for each landmark's kernel, then those of the affine part."""
         knots = matrices.apply(self._to_unit, self.fixed)
         kernel = self._kernel(*[torch.from_numpy(knots)] * 2).numpy()
         plane = np.column_stack([knots, np.ones(len(knots))])
         corner = np.zeros((self.ndim + 1, self.ndim + 1))
-        system = np.block(
-            [[kernel + self.smoothing * np.eye(len(knots)), plane], [plane.T, corner]]
-        )
-        return np.linalg.solve(system, np.vstack([self.moving, corner[:, 1:]]))
+        return np.block([[kernel + self.smoothing * np.eye(len(knots)), plane], [plane.T, corner]])
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return np.linalg.solve(self.system(), np.pad(self.moving, ((0, self.ndim + 1), (0, 0))))
 
     def _kernel(self, points: Tensor, knots: Tensor) -> Tensor:
-        distance = torch.cdist(points, knots, compute_mode="donot_use_mm_for_euclid_dist")
+        """Return (knots, points). Axis by axis is several times as fast as an exact cdist."""
+        first, *others = map(torch.sub, points.T.contiguous(), knots.T[:, :, None])
+        squared = first.square().add_(1e-30)
+        for gap in others:
+            squared.addcmul_(gap, gap)
         if self.ndim == 2 or self.flat_kernel:
-            return distance.square() * distance.clamp(min=1e-12).log()
-        return -distance
+            return squared.log().mul_(squared).mul_(0.5)
+        return -squared.sqrt()
 
     def _map(self, points: Tensor) -> Tensor:
         count = len(self.fixed)
         knots = points.new_tensor(matrices.apply(self._to_unit, self.fixed))
         weights = points.new_tensor(self._weights)
         unit = matrices.apply(self._to_unit, points)
-        chunks = unit.split(max(1, 500_000 // count))  # small enough to stay in cache
-        bend = torch.cat([self._kernel(chunk, knots) @ weights[:count] for chunk in chunks])
+        chunks = unit.split(max(64, _CHUNK // count))
+        bend = torch.cat([weights[:count].T @ self._kernel(chunk, knots) for chunk in chunks], 1).T
         return bend + unit @ weights[count:-1] + weights[-1]
 
     def _inverse_detail(self) -> float:
