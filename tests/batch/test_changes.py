@@ -95,3 +95,27 @@ def test_a_fix_is_neither_spoilt_by_a_slip_nor_dropped_with_a_damaged_record(tmp
 
     assert run(None, batch.folder)[1] == ["a"]
     assert nr.load_result(batch.folder / "a" / "earlier-fix").preset == "by hand"
+
+
+def test_a_rerun_with_other_settings_loses_no_review(tmp_path):
+    *_, folders = (add_core(tmp_path, name) for name in "ab")
+    first, second = ([Linear(levels=1, megapixels=size)] for size in (0.005, 0.004))
+    batch, _ = run(folders, tmp_path / "out", first)
+    batch.decide(batch.pairs[0], "accepted")
+    batch.decide(batch.pairs[1], "rejected")
+
+    batch, _ = run(None, batch.folder, second)
+    for pair in batch.pairs:
+        replace(batch.result(pair), status="ok").save(batch.place_of(pair))
+    assert [(row.decision, row.passes) for row in batch.rows()] == [("", True), ("", False)]
+    assert "You rejected" in batch.rows()[1].reason
+
+    batch, _ = run(None, batch.folder, first)
+    assert [row.decision for row in batch.rows()] == ["accepted", "rejected"]
+
+
+def test_another_study_with_the_same_names_does_not_replace_the_results(tmp_path):
+    batch, _ = run(add_core(tmp_path / "first", "a"), tmp_path / "out", QUICK)
+    with pytest.raises(nr.InputError, match="results of other images"):
+        run(add_core(tmp_path / "second", "a", mirrored=True), batch.folder)
+    assert run(add_core(tmp_path / "copy", "a"), batch.folder)[1] == []

@@ -50,6 +50,17 @@ def test_neighbours_chain_to_the_reference_and_each_is_interpolated_once(tmp_pat
         assert "'s10' is rejected" in list(csv.DictReader(file))[-1]["reason"]
 
 
+def test_a_section_that_cannot_be_read_costs_only_itself(tmp_path):
+    files = [tmp_path / f"s{number}.tif" for number in range(3)]
+    for file, frame in zip(files, frames(3)):
+        tifffile.imwrite(file, frame)
+    files[0].write_bytes(b"")
+
+    batch = register_series(files, tmp_path / "out", RECIPE)
+
+    assert sorted(path.stem for path in batch.folder.glob("aligned/*.tif")) == ["s1", "s2"]
+
+
 def test_time_points_of_one_file_and_a_long_chain_of_deformations(tmp_path, monkeypatch):
     tifffile.imwrite(
         tmp_path / "film.tif", np.stack(frames(3)), imagej=True, metadata={"axes": "TYX"}

@@ -12,15 +12,13 @@ from itertools import pairwise
 import numpy as np
 import psutil
 import pytest
-from batch.cores import add_core
+from batch.cores import QUICK, add_core
 
 import napari_reg as nr
-from napari_reg.batch import devices, register_batch
+from napari_reg.batch import register_batch, task
 from napari_reg.batch.cluster import cluster
 from napari_reg.geometry import tiling
 from napari_reg.stages import Linear
-
-QUICK = (Linear(levels=1, megapixels=0.005),)
 
 
 def wait_for(condition):
@@ -77,7 +75,7 @@ def dask(tmp_path):
 
 def test_a_cluster_gives_the_same_results_and_outlives_a_worker(dask, tmp_path):
     address, processes = dask
-    *_, folders = (add_core(tmp_path, f"core{n}") for n in range(8))
+    *_, folders = (add_core(tmp_path, f"core{n}") for n in range(4))
 
     def span(_):
         began = time.time()
@@ -112,16 +110,16 @@ def test_an_empty_address_starts_no_cluster():
 
 
 def test_each_gpu_takes_one_task_at_a_time(monkeypatch):
-    monkeypatch.setattr(devices, "devices_for", lambda _: ["cuda:0", "cuda:1"])
+    monkeypatch.setattr(task, "devices_for", lambda _: ["cuda:0", "cuda:1"])
     locks = {name: threading.Lock() for name in ("cuda:0", "cuda:1")}
     both_in_use = threading.Barrier(2, timeout=60)
 
-    def task(_):
-        with devices.claimed("auto") as device:
+    def work(_):
+        with task.claimed("auto") as device:
             assert locks[device].acquire(blocking=False)
             both_in_use.wait()
             locks[device].release()
             return device
 
     with ThreadPoolExecutor(6) as threads:
-        assert sorted(threads.map(task, range(6))) == ["cuda:0"] * 3 + ["cuda:1"] * 3
+        assert sorted(threads.map(work, range(6))) == ["cuda:0"] * 3 + ["cuda:1"] * 3

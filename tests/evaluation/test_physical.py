@@ -139,9 +139,23 @@ def test_the_report_stands_alone_keeps_text_as_text_and_overwrites_only_its_own(
     assert "http" not in page.replace("http-equiv", "")
     stored = json.loads((tmp_path / "report" / "metrics.json").read_text())
     assert stored["aggregates"]["TRE (mm)"]["mean"] == found["tre"]
-    (tmp_path / "metrics.json").write_text("{}")
+    (tmp_path / "report" / "metrics.csv").write_text("with my notes")
     with pytest.raises(nr.InputError, match="would overwrite"):
-        save_report(found, tmp_path)
+        save_report(found, tmp_path / "report")
+
+
+def test_a_mean_says_how_many_pairs_it_lacks_and_a_report_names_no_home(tmp_path):
+    (home := tmp_path / "O'Brien" / "study").mkdir(parents=True)
+    nr.write_image(nr.Image(np.eye(20)), home / "a.tif")
+    sitk.WriteTransform(sitk.TranslationTransform(2), home / "t.tfm")
+    (home / "pairs.csv").write_text("fixed,moving,transform\na.tif,a.tif,t.tfm\na.tif,b.tif,t.tfm")
+
+    done = CliRunner().invoke(app, ["evaluate", str(home / "pairs.csv"), "-o", str(home)])
+
+    assert (done.exit_code, "1 of 2" in done.stdout) == (1, True)
+    page = (home / "report.html").read_text()
+    assert "no file study/b.tif" in page
+    assert "Brien" not in page
 
 
 def test_the_command_scores_foreign_files_as_apply_reads_them(tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ class Cluster(Executor):
 
     def __init__(self, address: str) -> None:
         if not find_spec("distributed"):
-            raise InputError("A scheduler needs dask; run pip install 'napari-reg[cluster]'.")
+            raise InputError("A scheduler needs dask; run pip install distributed.")
         if not address.strip():  # for which dask would start a cluster of its own
             raise InputError("The scheduler's address is empty; give one like tcp://node1:8786.")
         from distributed import Client

@@ -34,7 +34,6 @@ class Drafts:
 
     def save(self, result: Result, record: Record) -> Path:
         """Write a pair's whole folder, for `Batch.install`."""
-
         thumbnail = as_jpeg(result.overlay.thumbnail(_THUMBNAIL_PIXELS), quality=70)
         draft = result.save(self.new())
         (draft / THUMBNAIL).write_bytes(thumbnail)

@@ -59,14 +59,14 @@ def check_export(folder: Path, names: Collection[str]) -> None:
 def _check_free(folder: Path, names: set[str]) -> None:
     if taken := [name for name in names if (folder / name).exists()]:
         raise InputError(
-            f"Exporting would overwrite '{folder / min(taken)}', which napari-reg did not write; "
-            "move such files away, or export to another folder."
+            f"Writing would overwrite '{folder / min(taken)}', which is not as napari-reg wrote "
+            "it; move such files away, or choose another folder."
         )
 
 
 def _unchanged(folder: Path) -> dict[str, str]:
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"'{folder}' is a file; move it, or export to another folder.")
+        raise InputError(f"'{folder}' is a file; move it, or choose another folder.")
     if not (path := folder / _MANIFEST).exists():
         return {}
     with reading(path, "a napari-reg export"):

@@ -12,7 +12,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from napari_reg.errors import InputError
-from napari_reg.io.pair_list import relative_path
+from napari_reg.io.listed_pair import relative_path
 from napari_reg.io.result_folder import digest
 
 _DATA_FILE = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", re.MULTILINE)
@@ -49,7 +49,9 @@ def _parts(path: Path) -> list[Path]:
             return []
         is_header = path.suffix.lower() in (".mhd", ".nhdr")
         names = _DATA_FILE.findall(path.read_bytes()) if is_header else []
-        data = (path.parent / name.decode(errors="replace") for name in names)
+        data = [path.parent / name.decode(errors="replace") for name in names]
+        if path.name != (pixels := path.name.replace(".hdr", ".img").replace(".HDR", ".IMG")):
+            data = [path.with_name(pixels)]
         return [path, *filter(Path.is_file, data)]
     except OSError as error:
         raise InputError(f"'{path}' cannot be read ({error.strerror}); check it.") from None

@@ -14,10 +14,10 @@ from napari_reg import io
 from napari_reg.batch.drafts import Drafts
 from napari_reg.batch.fingerprint import Fingerprint
 from napari_reg.batch.method import Method, method_from_json, method_to_json, settled, weights_of
-from napari_reg.batch.record import RECORD, Decision, Record
+from napari_reg.batch.record import RECORD, Decision, Record, carry_review
 from napari_reg.errors import InputError
 from napari_reg.io.files import check_version, reading
-from napari_reg.io.pair_list import ListedPair, PixelSize, as_pixel_size
+from napari_reg.io.listed_pair import ListedPair, PixelSize, as_pixel_size
 from napari_reg.io.result_folder import REPORT, read_report
 from napari_reg.result import Result, load_result
 
@@ -120,6 +120,7 @@ class Batch:
                 pairs = [replace(pair, **sized) for pair in pairs]
         batch = cls(earlier.folder, pairs, preset or earlier.preset, is_series)
         batch._check_folder()
+        batch._check_continues(earlier)
         return batch
 
     @property
@@ -154,10 +155,13 @@ class Batch:
             report = read_report(place)
             with reading(place / REPORT, "a napari-reg report"):
                 tre = report["figures"].get("tre") or {"after": {}}
+                status, reason = report["status"], report["reason"]
+                if status == "ok" and not record.decision and "rejected" in record.earlier.values():
+                    status, reason = "doubtful", f"You rejected its earlier result. {reason}"
                 return Row(
                     pair,
-                    report["status"],
-                    report["reason"],
+                    status,
+                    reason,
                     True,
                     record.decision,
                     record.by_hand,
@@ -232,6 +236,8 @@ class Batch:
         """Move a finished draft into place, unless the pair was fixed by hand meanwhile."""
         with self.drafts.locked():
             if Record.read(draft).by_hand or not self.row(pair).by_hand:
+                with suppress(InputError):  # a damaged record has no review to pass on
+                    carry_review(self.place_of(pair), draft)
                 self.drafts.put(draft, self.place_of(pair))
 
     def note_problem(self, pair: ListedPair, problem: str) -> None:
@@ -241,6 +247,21 @@ class Batch:
                 return Record.read(place).write(place, problem=problem)
             Record(problem=problem).write(draft := self.drafts.new())
             draft.rename(place)
+
+    def _check_continues(self, earlier: Batch) -> None:
+        """Studies often name their cores alike, and one must not replace the other's results."""
+        if {p.moving.resolve() for p in self.pairs} & {p.moving.resolve() for p in earlier.pairs}:
+            return
+        others = {earlier.place_of(pair): pair.moving for pair in earlier.pairs}
+        for pair in self.pairs:
+            other = others.get(place := self.place_of(pair))
+            if not (other and all(path.exists() for path in (other, pair.moving, place / REPORT))):
+                continue
+            if not Fingerprint.of(other, self.folder).fits(pair.moving, self.folder):
+                raise InputError(
+                    f"'{self.folder}' has the results of other images, such as '{other}'; "
+                    "choose another folder for these."
+                )
 
     def _check_folder(self) -> None:
         io.check_writable(self.folder)

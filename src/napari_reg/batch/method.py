@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_reg.errors import InputError
-from napari_reg.io.pair_list import relative_path
+from napari_reg.io.listed_pair import relative_path
 from napari_reg.networks.weights_file import SHIPPED
 from napari_reg.presets import PRESETS
 from napari_reg.stages import Stage, stage_from_settings

@@ -5,25 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from napari_reg.batch.curvealign import naming_note
 from napari_reg.batch.folder import Batch
-from napari_reg.batch.record import Record
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image
-from napari_reg.io.pair_list import ListedPair, Pairing, pair_folders, read_pair_list
+from napari_reg.io.listed_pair import ListedPair
+from napari_reg.io.result_folder import REPORT
 
 _TRIED = 5
-
-
-def listing(sources: Sequence[str | Path]) -> Pairing:
-    """Return the pairs of one list, or of a fixed and a moving folder."""
-    if len(sources) == 2:
-        return pair_folders(*sources)
-    if len(sources) != 1 or Path(sources[0]).is_dir():
-        raise InputError("The pairs are unclear; give a CSV file, or a fixed and a moving folder.")
-    return Pairing(read_pair_list(sources[0]), [])
 
 
 def first_images(pairs: Sequence[ListedPair]) -> tuple[Image, Image]:
@@ -54,18 +44,12 @@ def notes_on(batch: Batch) -> Iterator[str]:
         yield f"There is no file '{missing[0]}'{others}."
     rows = batch.rows()
     kept = sum(row.has_result for row in rows) + len(batch.renamed())
-    outdated = []
-    for row in rows:
-        with suppress(InputError):
-            if not row.has_result and (record := Record.read(batch.place_of(row.pair))).inputs:
-                outdated.append(record)
+    outdated = sum((batch.place_of(r.pair) / REPORT).exists() for r in rows if not r.has_result)
     method = f"the preset {batch.preset}" if isinstance(batch.preset, str) else "a recipe"
     note = f"{len(rows) - kept} to register with {method}"
     for side in ("fixed", "moving"):
         if size := batch.pixel_size(side):
             note += f", {side} pixels of {' × '.join(f'{length:g}' for length in size)} µm"
     if outdated:
-        reviewed = sum(bool(record.decision) for record in outdated)
-        note += f", {len(outdated)} of them again as their files or settings have changed"
-        note += f" ({reviewed} will need a new review)" * bool(reviewed)
+        note += f", {outdated} of them again as their files or settings have changed"
     yield f"{note}; {kept} finished already." if kept else f"{note}."

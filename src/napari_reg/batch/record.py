@@ -12,7 +12,8 @@ from napari_reg import io
 from napari_reg.batch.fingerprint import Fingerprint
 from napari_reg.batch.method import Method, method_to_json, weights_of
 from napari_reg.io.files import check_version, reading
-from napari_reg.io.pair_list import ListedPair
+from napari_reg.io.listed_pair import ListedPair
+from napari_reg.io.result_folder import TRANSFORM, digest
 
 RECORD = "pair.json"
 Decision = Literal["", "accepted", "rejected"]
@@ -28,13 +29,17 @@ _OPTIONS = (*_TIMES, "fixed_pixel_size", "moving_pixel_size", "landmark_format")
 
 
 class Record(BaseModel, frozen=True):
-    """`method` is the preset or recipe. `problem` says why the latest attempt gave no result."""
+    """`method` is the preset or recipe. `problem` says why the latest attempt gave no result.
+
+    `earlier` has the decisions on replaced results of these images, by their transform's digest.
+    """
 
     method: Any = None
     inputs: dict[str, Fingerprint] = {}
     options: dict[str, Any] = {}
     by_hand: bool = False
     decision: Decision = ""
+    earlier: dict[str, Decision] = {}
     problem: str = ""
 
     @classmethod
@@ -74,6 +79,16 @@ class Record(BaseModel, frozen=True):
             wanted = method_to_json(method, home), options, files.keys()
             is_alike = (self.method, self.options, self.inputs.keys()) == wanted
         return is_alike and all(self.inputs[role].fits(path, home) for role, path in files.items())
+
+
+def carry_review(old: Path, new: Path) -> None:
+    """Pass on what was decided in the folder `old`. It holds again for the very same transform."""
+    before, record = Record.read(old), Record.read(new)
+    if before.inputs and all(before.inputs[s].content == record.inputs[s].content for s in _IMAGES):
+        earlier = before.earlier | {digest(old / TRANSFORM) or "": before.decision}
+        decision = earlier.pop(digest(new / TRANSFORM) or "", "")
+        earlier = {key: own for key, own in earlier.items() if own}
+        record.write(new, earlier=earlier, decision=record.decision or decision)
 
 
 def _inputs(pair: ListedPair, method: Method) -> dict[str, Path]:

@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from napari_reg.batch.cluster import SCHEDULER_GONE, WORKER_DIED, Cluster, is_death
+from napari_reg.batch.cluster import SCHEDULER_GONE, Cluster
 from napari_reg.batch.folder import Batch, Row
 from napari_reg.batch.method import Method
-from napari_reg.batch.preview import listing
+from napari_reg.batch.problems import problem_of
 from napari_reg.batch.summary import sum_up
 from napari_reg.batch.task import register_pair
 from napari_reg.batch.workers import LocalWorkers
 from napari_reg.errors import RegistrationError
-from napari_reg.io.pair_list import ListedPair
+from napari_reg.io.listed_pair import ListedPair
+from napari_reg.io.pair_list import listing
 
 _TICK = 0.25
 
@@ -131,21 +132,7 @@ def _take_in(batch: Batch, pair: ListedPair, future: Future[Path]) -> Row:
     if future.cancelled():
         raise RegistrationError(SCHEDULER_GONE)
     if error := future.exception():
-        problem = _explained(error)
-        for path in pair.files().values():  # summaries get passed on, so no whole paths
-            problem = problem.replace(f"'{path}'", f"{path.parent.name}/{path.name}")
-        batch.note_problem(pair, problem)
+        batch.note_problem(pair, problem_of(error))
     else:
         batch.install(pair, future.result())
     return batch.row(pair)
-
-
-def _explained(error: BaseException) -> str:
-    if isinstance(error, RegistrationError):
-        return str(error)
-    if is_death(error):
-        return WORKER_DIED
-    if isinstance(error, MemoryError) or "memory" in str(error).lower():
-        return "There was not enough memory; run again with fewer workers, or smaller images."
-    detail = str(error).partition("\n")[0]
-    return f"Something went wrong ({type(error).__name__}: {detail}); try this pair on its own."

@@ -18,7 +18,8 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid
 from napari_reg.io import tables
 from napari_reg.io.images import count_time_points, lossless_suffix
-from napari_reg.io.pair_list import ListedPair, images_in, named, stem, with_pixel_size
+from napari_reg.io.listed_pair import ListedPair, with_pixel_size
+from napari_reg.io.pair_list import images_in, named, stem
 from napari_reg.result import load_result
 from napari_reg.transforms import Affine, Transform, resample
 from napari_reg.transforms.approximation import approximated
@@ -116,13 +117,10 @@ def export_series(
         raise InputError(f"'{batch.folder}' is a batch of pairs; choose the folder of a series.")
     rows = {_moving_of(row.pair): row for row in batch.rows()}
     first = _first_link(batch.pairs)
-    reference = with_pixel_size(first.read_images()[0], first.fixed_pixel_size)
+    reference = io.read_image(first.fixed, time=first.fixed_time)
+    reference = with_pixel_size(reference, first.fixed_pixel_size)
     names = {row.name.casefold() for row in rows.values()}
-    own = (
-        f"{stem(first.fixed)}-t{first.fixed_time}"
-        if first.fixed == first.moving
-        else stem(first.fixed)
-    )
+    own = stem(first.fixed) + (f"-t{first.fixed_time}" if first.fixed == first.moving else "")
     own = replace(first, name=f"{own}-reference" if own.casefold() in names else own).folder_name
     file = own + lossless_suffix(reference, reference)
     lines = [[own, "ok", "The reference.", file]]

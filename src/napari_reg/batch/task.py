@@ -1,17 +1,23 @@
-"""What a worker does with one pair."""
+"""What a worker does with one pair, on a device that it has to itself."""
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from napari_reg import io
-from napari_reg.batch.devices import claimed
 from napari_reg.batch.drafts import Drafts
 from napari_reg.batch.method import Method
 from napari_reg.batch.record import Record
+from napari_reg.deferred import torch
 from napari_reg.errors import InputError
-from napari_reg.io.pair_list import ListedPair
-from napari_reg.registration import register
+from napari_reg.io.listed_pair import ListedPair
+from napari_reg.registration import choose_device, register
+
+_busy: set[str] = set()
+_released = threading.Condition()
 
 
 def register_pair(pair: ListedPair, preset: Method, drafts: Drafts, *, device: str) -> Path:
@@ -29,3 +35,27 @@ def register_pair(pair: ListedPair, preset: Method, drafts: Drafts, *, device: s
             fixed, moving, preset, landmarks=landmarks, masks=masks, initial=initial, device=device
         )
         return drafts.save(result, record)
+
+
+def devices_for(device: str) -> list[str]:
+    """Return the devices here that `device` stands for: "cuda" and "auto" mean every GPU."""
+    chosen = choose_device(device)
+    return [f"cuda:{n}" for n in range(torch.cuda.device_count())] if chosen == "cuda" else [chosen]
+
+
+@contextmanager
+def claimed(device: str) -> Iterator[str]:
+    """Wait until one of the devices is free, and hold it. The CPU is always free."""
+    candidates = devices_for(device)
+    if candidates == ["cpu"]:
+        yield "cpu"
+        return
+    with _released:
+        mine = _released.wait_for(lambda: next((own for own in candidates if own not in _busy), ""))
+        _busy.add(mine)
+    try:
+        yield mine
+    finally:
+        with _released:
+            _busy.remove(mine)
+            _released.notify_all()

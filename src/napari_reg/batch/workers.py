@@ -13,7 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from napari_reg.batch.devices import devices_for
+from napari_reg.batch.task import devices_for
 
 _BYTES_PER_WORKER = 2 * 2**30
 # On Linux. The first two stop torch's aligned blocks from fragmenting the heap by megabytes a

@@ -8,11 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from napari_reg.batch.folder import INDEX, Batch
+from napari_reg.batch.problems import problem_of
 from napari_reg.errors import InputError
 from napari_reg.evaluation.physical import evaluate
 from napari_reg.evaluation.scores import Evaluation, Evaluations
 from napari_reg.evaluation.subject import Subject, is_result, subject_of
-from napari_reg.io.pair_list import ListedPair, read_pair_list
+from napari_reg.io.listed_pair import ListedPair
+from napari_reg.io.pair_list import read_pair_list
 
 OnProgress = Callable[[int, int], object]
 
@@ -56,8 +58,8 @@ def each_scored(
             on_progress(done, len(jobs))
         try:
             yield replace(job(), name=name)
-        except InputError as error:
-            yield Evaluation(name, problem=str(error))
+        except Exception as error:
+            yield Evaluation(name, problem=problem_of(error))
 
 
 class TransformFolder:
@@ -102,7 +104,7 @@ def _evaluate(
     pair: ListedPair, find: Callable[[ListedPair], Path], format: str | None
 ) -> Evaluation:
     path = find(pair)
-    fixed, moving, landmarks = as_registered(pair, path).read()
+    fixed, moving, landmarks = _as_registered(pair, path).read()
     evaluation = evaluate(
         path,
         fixed,
@@ -116,7 +118,7 @@ def _evaluate(
     return replace(evaluation, subject=partial(_subject, pair, path, format))
 
 
-def as_registered(pair: ListedPair, path: Path) -> ListedPair:
+def _as_registered(pair: ListedPair, path: Path) -> ListedPair:
     """Give the pair the pixel sizes that its result was made with, so its landmarks get them."""
     if not is_result(path):
         return pair

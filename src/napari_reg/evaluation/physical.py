@@ -95,12 +95,12 @@ def evaluate(
         {score.metric: score for score in scores},
         *(verdict[:2] if verdict else ("", "")),
         notes=tuple(notes),
-        settings=settings_of(subject),
+        settings=_settings_of(subject),
         subject=lambda: subject,
     )
 
 
-def settings_of(subject: Subject) -> dict[str, str]:
+def _settings_of(subject: Subject) -> dict[str, str]:
     """Return what a reader needs to know to repeat the registration, as far as it is known."""
     report = subject.result.report() if subject.result else {}
     settings = {}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_reg import io
+from napari_reg.batch.problems import problem_of
 from napari_reg.errors import InputError
 from napari_reg.evaluation.scores import Evaluation
 from napari_reg.evaluation.subject import Subject
@@ -30,7 +31,7 @@ def pictures_of(evaluation: Evaluation) -> Pictures:
     try:
         subject = evaluation.subject and evaluation.subject()
     except InputError as error:
-        return Pictures(note=f"There are no pictures: {error}")
+        return Pictures(note=f"There are no pictures: {problem_of(error)}")
     if not subject:
         return Pictures()
     pair, transform = subject.pair, subject.transform

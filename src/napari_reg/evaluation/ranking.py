@@ -134,9 +134,9 @@ def _standing(values: np.ndarray, test: Test) -> np.ndarray:
 def _explanation(test: Test, pairs: int) -> str:
     counted = "losses" if test == "rank-sum" else "wins"
     text = (
-        f"For each score, methods are compared two by two over the {pairs} pairs (Wilcoxon {test} "
-        f"test, p < {_SIGNIFICANT}) and ordered by their {counted}"
-        ", from 0.1 to 1. Ties share, and a method that lacks a pair gets 0.1. "
+        f"For each score, methods are compared two by two (Wilcoxon {test} test, n = {pairs}, "
+        f"p < {_SIGNIFICANT}) and ordered by their {counted}, from 0.1 to 1. "
+        "Ties share, and a method that lacks a pair gets 0.1. "
         "Overall is the geometric mean."
     )
     if pairs < _FEWEST_PAIRS[test]:

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from napari_reg import io
-from napari_reg.errors import InputError
+from napari_reg.batch.exporting import check_export, exporting
 from napari_reg.evaluation import learn2reg, physical
 from napari_reg.evaluation.pictures import pictures_of
 from napari_reg.evaluation.ranking import Ranking
 from napari_reg.evaluation.scores import Evaluation, Evaluations
 from napari_reg.io import tables
-from napari_reg.io.files import check_version, reading
 from napari_reg.io.pages import write_page
 from napari_reg.io.result_folder import strict_json
 from napari_reg.result import versions
 
-PAGE, TABLE, FIGURES = "report.html", "metrics.csv", "metrics.json"
+_FILES = PAGE, TABLE, FIGURES = "report.html", "metrics.csv", "metrics.json"
 _FORMAT, _VERSION = "napari-reg evaluation", 1
 _SHOWN = 12  # pairs with pictures, which keeps the page small enough to mail
 
@@ -33,38 +30,21 @@ def save_report(findings: Evaluation | Evaluations | Ranking, folder: str | Path
         findings = Evaluations(findings.name, [findings])
     ranking = findings if isinstance(findings, Ranking) else None
     methods = findings.methods if isinstance(findings, Ranking) else [findings]
-    with io.atomic(folder) as draft:
-        draft.mkdir()
+    with exporting(folder, _FILES) as draft:
         _write_page(draft / PAGE, methods, ranking)
         _write_table(draft / TABLE, methods)
-        stored: dict[str, Any] = {
-            "format": _FORMAT,
-            "format_version": _VERSION,
-            "versions": versions(),
-        }
+        figures = _as_json(methods[0])
         if ranking:
-            stored["ranking"] = [vars(place) for place in ranking.places]
-            stored["methods"] = [_as_json(method) for method in methods]
-        (draft / FIGURES).write_text(
-            strict_json(stored if ranking else stored | _as_json(methods[0]))
-        )
+            places = [vars(place) for place in ranking.places]
+            figures = {"ranking": places, "methods": list(map(_as_json, methods))}
+        header = {"format": _FORMAT, "format_version": _VERSION, "versions": versions()}
+        (draft / FIGURES).write_text(strict_json(header | figures))
     return folder / PAGE
 
 
 def check_report_folder(folder: Path) -> None:
-    """Raise unless a report can be saved in `folder`, replacing at most an earlier one."""
-    io.check_writable(folder)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"'{folder}' is a file; choose a folder for the report.")
-    if taken := [name for name in (FIGURES, TABLE, PAGE) if (folder / name).exists()]:
-        try:
-            with reading(path := folder / FIGURES, "a napari-reg evaluation"):
-                check_version(path, json.loads(path.read_bytes()), _FORMAT, _VERSION)
-        except InputError:
-            raise InputError(
-                f"Saving would overwrite '{folder / taken[0]}', which is not from an evaluation "
-                "by this napari-reg; choose another folder."
-            ) from None
+    """Raise unless a report can be saved in `folder`, replacing at most an unedited one."""
+    check_export(folder, _FILES)
 
 
 def _write_page(path: Path, methods: Sequence[Evaluations], ranking: Ranking | None) -> None:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from napari_reg.errors import InputError
 from napari_reg.io.files import reading
-from napari_reg.io.pair_list import ListedPair
+from napari_reg.io.listed_pair import ListedPair
 
 _PAIR_KEYS = ("eval_pairs", "registration_val", "validation", "registration_test")
 _IDS = re.compile(r"(\d{4})_(\d{4})\.nii\.gz$")

@@ -3,124 +3,23 @@
 from __future__ import annotations
 
 import difflib
-import hashlib
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_reg import io
-from napari_reg.errors import InputError, LandmarkError
-from napari_reg.geometry import Grid, Image, Landmarks
+from napari_reg.errors import InputError
 from napari_reg.io import tables
+from napari_reg.io.learn2reg import read_task
+from napari_reg.io.listed_pair import FILE_COLUMNS, ListedPair
 
-FILE_COLUMNS = (
-    *("fixed", "moving", "landmarks", "fixed_landmarks", "moving_landmarks"),
-    *("fixed_labels", "moving_labels", "fixed_mask", "moving_mask", "transform", "backward"),
-)
 _SIZE_COLUMNS = ("fixed_pixel_size", "moving_pixel_size")
-PixelSize = tuple[float, ...]
-
-_UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|^[. ]|[. ]$')
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(csv|json|html)|aligned", re.I)
-
-
-@dataclass(frozen=True)
-class ListedPair:
-    """The files of one pair. `transform` and `backward` are alignments that it has already.
-
-    A pixel size, x, y[, z] or one for all, is in µm and stands in for the file's own.
-    """
-
-    name: str
-    fixed: Path
-    moving: Path
-    landmarks: Path | None = None
-    fixed_landmarks: Path | None = None
-    moving_landmarks: Path | None = None
-    fixed_labels: Path | None = None
-    moving_labels: Path | None = None
-    fixed_mask: Path | None = None
-    moving_mask: Path | None = None
-    transform: Path | None = None
-    backward: Path | None = None
-    landmark_format: str | None = None
-    fixed_pixel_size: PixelSize | None = None
-    moving_pixel_size: PixelSize | None = None
-    fixed_time: int = 0
-    moving_time: int = 0
-
-    @property
-    def folder_name(self) -> str:
-        """The name, changed if need be into one that is a plain folder's on every system."""
-        safe = _UNSAFE.sub("_", self.name).encode()[:120].decode(errors="ignore")
-        if safe and safe == self.name and not _RESERVED.fullmatch(safe):
-            return safe
-        return (
-            f"{safe.replace('.', '_')}-{hashlib.sha256(ascii(self.name).encode()).hexdigest()[:6]}"
-        )
-
-    def files(self, roles: Sequence[str] = FILE_COLUMNS) -> dict[str, Path]:
-        return {role: path for role in roles if (path := getattr(self, role))}
-
-    def to_json(self, folder: Path) -> dict[str, Any]:
-        """Paths become relative to `folder`, so that a study can be moved as a whole."""
-        paths = {role: relative_path(path, folder) for role, path in self.files().items()}
-        return {key: value for key, value in vars(self).items() if value} | paths
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any], folder: Path) -> ListedPair:
-        values = {key: tuple(own) if isinstance(own, list) else own for key, own in stored.items()}
-        for role in values.keys() & set(FILE_COLUMNS):
-            values[role] = Path(os.path.normpath(folder / stored[role]))
-        return cls(**values)  # type: ignore[arg-type]
-
-    def read_images(self) -> tuple[Image, Image]:
-        """Return the fixed and moving images as their files have them."""
-        return (
-            io.read_image(self.fixed, time=self.fixed_time),
-            io.read_image(self.moving, time=self.moving_time),
-        )
-
-    def read(self) -> tuple[Image, Image, Landmarks | None]:
-        """Return the images with their pixel sizes, and the landmarks in their world units."""
-        filed = self.read_images()
-        fixed, moving = map(with_pixel_size, filed, (self.fixed_pixel_size, self.moving_pixel_size))
-        try:  # points that state no unit were placed on the files as they are
-            pairs = self._landmarks_on(filed[0].grid, filed[1].grid)
-        except LandmarkError:
-            return fixed, moving, self._landmarks_on(fixed.grid, moving.grid)
-        if pairs is not None and (self.fixed_pixel_size or self.moving_pixel_size):
-            pairs = replace(
-                pairs,
-                fixed=fixed.grid.index_to_world(filed[0].grid.world_to_index(pairs.fixed)),
-                moving=moving.grid.index_to_world(filed[1].grid.world_to_index(pairs.moving)),
-                fixed_unit=fixed.grid.unit,
-                moving_unit=moving.grid.unit,
-            )
-        return fixed, moving, pairs
-
-    def read_labels(self, role: str) -> Image | None:
-        """Read one of the masks or label maps, if the pair has it."""
-        path = getattr(self, role)
-        return path and io.read_image(path, is_label=True)
-
-    def read_masks(self) -> tuple[Image | None, Image | None]:
-        return self.read_labels("fixed_mask"), self.read_labels("moving_mask")
-
-    def _landmarks_on(self, fixed: Grid, moving: Grid) -> Landmarks | None:
-        if not (path := self.landmarks or self.fixed_landmarks):
-            return None
-        second = None if self.landmarks else self.moving_landmarks
-        kind = self.landmark_format
-        pairs = io.read_landmarks(path, second, fixed=fixed, moving=moving, format=kind)
-        return pairs.on_grids(fixed, moving)
 
 
 class Pairing(NamedTuple):
@@ -130,19 +29,13 @@ class Pairing(NamedTuple):
     unmatched: list[Path]
 
 
-def as_pixel_size(size: float | Sequence[float]) -> PixelSize:
-    lengths = tuple(map(float, size if isinstance(size, Sequence) else [size]))
-    if not lengths or not all(0 < length < math.inf for length in lengths):
-        raise InputError("A pixel size is not above zero; give it in µm, such as 0.5.")
-    return lengths[:1] if len(set(lengths)) == 1 else lengths
-
-
-def with_pixel_size(image: Image, size: PixelSize | None) -> Image:
-    if size is None:
-        return image
-    if image.grid.frame != "raster":
-        raise InputError(f"'{image.name}' is a scan with its own header; give it no pixel size.")
-    return image.replace(grid=Grid.upright(image.grid.shape, size, unit="um"))
+def listing(sources: Sequence[str | Path]) -> Pairing:
+    """Return the pairs of one list, or of a fixed and a moving folder."""
+    if len(sources) == 2:
+        return pair_folders(*sources)
+    if len(sources) != 1 or Path(sources[0]).is_dir():
+        raise InputError("The pairs are unclear; give a CSV file, or a fixed and a moving folder.")
+    return Pairing(read_pair_list(sources[0]), [])
 
 
 def read_pair_list(path: str | Path) -> list[ListedPair]:
@@ -152,8 +45,6 @@ def read_pair_list(path: str | Path) -> list[ListedPair]:
     """
     path = Path(path).absolute()
     if path.suffix.lower() == ".json":
-        from napari_reg.io.learn2reg import read_task
-
         return [case.listed() for case in read_task(path).cases]
     table = tables.read_table(path, ("fixed", "moving"))
     if not table.lines:
@@ -259,11 +150,6 @@ def _check_spelling(table: tables.Table) -> None:
                 f"'{table.path}' has a column '{name}' that would not be used; "
                 f"call it {meant[0]}, or something quite different."
             )
-
-
-def relative_path(path: Path, folder: Path) -> str:
-    real = path.parent.resolve() / path.name
-    return Path(os.path.relpath(real, folder) if real.drive == folder.drive else real).as_posix()
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:
