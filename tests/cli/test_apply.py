@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import trimesh
 from transform_files.pairs import PAIRS, pixels_apart, planted
 from typer.testing import CliRunner
 
@@ -66,7 +67,7 @@ def test_nothing_is_overwritten_or_misplaced(result):
     nr.write_transform(nr.read_transform("result"), "t.h5", *result)
     before = Path("m.tif").read_bytes()
     for line, message in (
-        ("apply result m.tif -o m.tif", "overwrite the input"),
+        ("apply result m.tif -o m.tif", "is an input"),
         ("apply result m.tif -o there", "exists already"),
         ("apply result half.png -o out.tif", "neither the size nor the geometry"),
         ("apply result gone.tif -o out.tif", "no file 'gone.tif'"),
@@ -80,8 +81,8 @@ def test_nothing_is_overwritten_or_misplaced(result):
         ("apply t.h5 mask.png --fixed half.png -o out.tif", "give it as --moving"),
         ("convert t.h5 -o out.txt", "give --fixed and --moving"),
         ("convert result -o out.tif", "not written as '.tif'"),
-        ("convert result --inverse -o result/transform_itk.h5", "overwrite the input"),
-        ("convert result -o result/transform.npz", "overwrite the input"),
+        ("convert result --inverse -o result/transform_itk.h5", "is an input"),
+        ("convert result -o result/transform.npz", "is an input"),
     ):
         assert message in run(line, 2)
     assert (Path("m.tif").read_bytes(), Path("there/m.tif").read_text()) == (before, "mine")
@@ -124,6 +125,26 @@ def test_medical_points_and_affines_need_no_images(tmp_path, monkeypatch):
     run("convert t.tfm --to greedy -o ras.mat")
     run("convert ras.mat --format greedy --to slicer -o t.h5")
     np.testing.assert_allclose(sitk.ReadTransform("t.h5").TransformPoint((10, 20, 30)), expected)
+
+
+def test_a_mesh_is_carried_in_the_coordinates_that_it_came_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mirroring = sitk.AffineTransform([-1, 0.2, 0, 0, 1, 0, 0, 0, 1], (1, 2, 3))
+    sitk.WriteTransform(mirroring, "t.tfm")
+    trimesh.creation.box((2, 4, 6)).export("a.stl")
+
+    assert "lps (LPS mm) or ras" in run("apply t.tfm a.stl -o b.stl", 2)
+    run("apply t.tfm a.stl --inverse --points-format lps -o b.stl")
+
+    before, after = trimesh.load("a.stl"), trimesh.load("b.stl")
+    expected = [mirroring.TransformPoint(point) for point in before.vertices.tolist()]
+    np.testing.assert_allclose(np.sort(after.vertices, 0), np.sort(expected, 0), atol=1e-5)
+    assert after.volume == pytest.approx(48)  # and not inside out
+
+
+def test_one_bad_input_does_not_stop_the_others(result):
+    assert "lies on the fixed image" in run("apply result f.tif m.tif -o there", 2)
+    assert [path.name for path in Path("there").iterdir()] == ["m.tif"]
 
 
 def test_another_tools_transform_is_applied_and_converted(tmp_path, monkeypatch):

@@ -1,8 +1,10 @@
 import json
+import signal
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -10,7 +12,6 @@ from typer.testing import CliRunner
 
 import napari_reg as nr
 from napari_reg.cli import app, job, window
-from napari_reg.cli.commands import SampleName
 from napari_reg.samples import SAMPLES
 from napari_reg.stages import STAGES
 
@@ -101,6 +102,9 @@ def test_a_failed_result_is_saved_and_exits_with_one(monkeypatch):
         (f"{BY_LANDMARKS} --set landmarks.smoothing=-1", "greater than or equal to 0"),
         ("gui no.tif", "no file"),
         ("gui", "no display"),
+        ("gui . .", "no display"),  # as an image can be a folder
+        pytest.param(f"batch {'long' * 99} --out out", "long", id="what the system refuses"),
+        ("evaluate f.tif --rank-by tre", "two or more"),
     ],
 )
 def test_bad_input_gets_one_sentence_and_leaves_nothing(folder, monkeypatch, line, cause):
@@ -118,13 +122,22 @@ def test_bad_input_gets_one_sentence_and_leaves_nothing(folder, monkeypatch, lin
     assert set(folder.rglob("*")) == before
 
 
-def test_ctrl_c_gets_a_sentence_and_leaves_nothing(folder, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
+@pytest.mark.parametrize(
+    ("line", "midway", "sent"),
+    [
+        (BY_LANDMARKS, "napari_reg.io.write_landmarks", signal.SIGINT),
+        (BY_LANDMARKS, "napari_reg.io.write_landmarks", signal.SIGTERM),
+        (
+            "train pose . -o w.safetensors",
+            "napari_reg.training.loop._validated",
+            signal.SIGTERM,
+        ),
+    ],
+)
+def test_a_signal_gets_a_sentence_and_leaves_nothing(folder, monkeypatch, line, midway, sent):
     before = set(folder.rglob("*"))
-    monkeypatch.setattr("napari_reg.result.write_overlay", interrupt)
-    done = run(BY_LANDMARKS)
+    monkeypatch.setattr(midway, lambda *_: signal.raise_signal(sent))
+    done = run(line)
     assert (done.exit_code, done.stderr) == (130, "Cancelled; nothing was saved.\n")
     assert set(folder.rglob("*")) == before
 
@@ -144,7 +157,7 @@ def test_presets_lists_every_preset_and_setting():
 
 
 def test_the_demo_offers_every_sample():
-    assert set(SampleName) == set(SAMPLES)
+    assert set(get_args(window.SampleName)) == set(SAMPLES)
 
 
 def test_with_no_display_the_demo_writes_its_overlay(folder, monkeypatch):

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 
 from napari_reg.cli.commands import app
 
@@ -10,4 +11,5 @@ __all__ = ["app", "main"]
 
 def main() -> None:
     atexit.register(gc.freeze)  # or Python walks through all of torch's objects before it leaves
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every log takes µ
     app(prog_name="napari-reg")

@@ -3,45 +3,27 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
 from typer import Argument, Option
 
-from napari_reg.cli.terminal import explained, say
+from napari_reg.cli.options import FOREIGN, Format, Then, option, out_option
+from napari_reg.cli.terminal import BAD_INPUT, explained, progress_bar, say
+from napari_reg.errors import InputError
 
-_FOREIGN, _INPUTS = "For another tool's transform", "Reading the inputs"
+_INPUTS = "Reading the inputs"
 
 TransformFile = Annotated[Path, Argument(help="A result folder, or any tool's transform file.")]
-Fixed = Annotated[
-    Path | None, Option(help="The registration's fixed image.", rich_help_panel=_FOREIGN)
-]
-Moving = Annotated[
-    Path | None, Option(help="The registration's moving image.", rich_help_panel=_FOREIGN)
-]
-Format = Annotated[
-    str | None,
-    Option(
-        help="How to read a file that does not say, such as fsl, greedy or learn2reg. "
-        "Add +inverse if it was made with fixed and moving swapped.",
-        rich_help_panel=_FOREIGN,
-    ),
-]
-Then = Annotated[
-    list[Path] | None,
-    Option(
-        help="A further transform, in the order of antsApplyTransforms: 1Warp, then "
-        "0GenericAffine; may be repeated.",
-        rich_help_panel=_FOREIGN,
-    ),
-]
+Fixed = Annotated[Path | None, option(FOREIGN, "The registration's fixed image.")]
+Moving = Annotated[Path | None, option(FOREIGN, "The registration's moving image.")]
 
 
+@explained("only the files named above were written")
 def apply(
     transform: TransformFile,
     inputs: Annotated[
-        list[Path], Argument(help="Images, label maps, point files or QuPath GeoJSON.")
+        list[Path], Argument(help="Images, label maps, point files, meshes or QuPath GeoJSON.")
     ],
-    out: Annotated[
-        Path, Option("--out", "-o", help="The file to write or, for several inputs, a folder.")
-    ],
+    out: Annotated[Path, out_option("The file to write or, for several inputs, a folder.")],
     inverse: Annotated[
         bool, Option("--inverse", help="Carry from the fixed image onto the moving one instead.")
     ] = False,
@@ -51,34 +33,39 @@ def apply(
     then: Then = None,
     labels: Annotated[
         bool | None,
-        Option(
+        option(
+            _INPUTS,
+            "Labels are never interpolated. By default they are recognised.",
             "--labels/--intensities",
-            help="Labels are never interpolated. By default they are recognised.",
-            rich_help_panel=_INPUTS,
         ),
     ] = None,
     points_format: Annotated[
-        str | None,
-        Option(help="How to read a point file that does not say.", rich_help_panel=_INPUTS),
+        str | None, option(_INPUTS, "How to read points or a mesh, if a message asks.")
     ] = None,
-    time: Annotated[
-        int | None, Option(help="The time point of a series, from 0.", rich_help_panel=_INPUTS)
-    ] = None,
+    time: Annotated[int | None, option(_INPUTS, "The time point of a series, from 0.")] = None,
 ) -> None:
     """Carry INPUTS from the moving image onto the fixed one, or back with --inverse."""
-    with explained("only the files named above were written"):
-        from napari_reg.cli.applying import Crossing, carry_all
-        from napari_reg.cli.given import Given
+    from napari_reg.cli.applying import Crossing, destinations
+    from napari_reg.cli.given import Given
+    from napari_reg.io.images.pyramid_blocks import reporting
 
-        given = Given([transform, *(then or [])], fixed, moving, format)
-        crossing = Crossing.of(given, inputs, inverse, labels, points_format, time)
-        for line in carry_all(crossing, given, inputs, out):
-            say(line)
+    given = Given([transform, *(then or [])], fixed, moving, format)
+    crossing = Crossing.of(given, inputs, inverse, labels, points_format, time)
+    exit_code = 0
+    with progress_bar() as bar, reporting(lambda share: bar(share, 1, "Writing")):
+        for path, own in zip(inputs, destinations(crossing, given, inputs, out)):
+            try:
+                say(f"Wrote {own}, on the {crossing.sides[1]} image: {crossing.carry(path, own)}.")
+            except InputError as error:  # which need not stop the others
+                say(str(error), error=True)
+                exit_code = BAD_INPUT
+    raise typer.Exit(exit_code)
 
 
+@explained()
 def convert(
     transform: TransformFile,
-    out: Annotated[Path, Option("--out", "-o", help="The file to write.")],
+    out: Annotated[Path, out_option("The file to write.")],
     to: Annotated[
         str | None,
         Option(
@@ -95,12 +82,12 @@ def convert(
     then: Then = None,
 ) -> None:
     """Write TRANSFORM in another tool's format."""
-    with explained():
-        from napari_reg import io
-        from napari_reg.cli.given import Given
+    from napari_reg import io
+    from napari_reg.cli.given import Given
 
-        given = Given([transform, *(then or [])], fixed, moving, format)
-        given.check_spared(out)
-        pair = given.place("fixed"), given.place("moving")
+    given = Given([transform, *(then or [])], fixed, moving, format)
+    given.check_spared(out)
+    pair = given.place("fixed"), given.place("moving")
+    with progress_bar():
         io.write_transform(given.read(*pair), out, *pair, to, inverse=inverse)
-        say(f"Wrote {out}")
+    say(f"Wrote {out}")

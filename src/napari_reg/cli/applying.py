@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from napari_reg import io
 from napari_reg.cli.given import Given, Place, is_same_picture, missing
-from napari_reg.cli.terminal import progress_bar
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image
 from napari_reg.io.annotations import is_annotation_file
 from napari_reg.io.files import check_exists
 from napari_reg.io.images import count_time_points, is_image, looks_like_labels, lossless_suffix
-from napari_reg.io.images.pyramid_blocks import reporting
-from napari_reg.io.landmarks import read_point_file
+from napari_reg.io.landmarks import coordinates, read_point_file
+from napari_reg.io.meshes import MESH_SUFFIXES, read_shape, write_shape
 from napari_reg.transforms import Transform, resample
 
 _MEDICAL_POINTS = (".fcsv", ".mrk.json", ".tag")  # which need no image to place them
 _POINTS = (*_MEDICAL_POINTS, ".csv", ".txt")
+_SUFFIXES = (*io.IMAGE_SUFFIXES, *_POINTS, *MESH_SUFFIXES, "json")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,8 @@ class Crossing:
     ) -> Crossing:
         sides = ("fixed", "moving") if inverse else ("moving", "fixed")
         source, target = map(given.place, sides)
-        if not target and not all(path.name.lower().endswith(_MEDICAL_POINTS) for path in inputs):
+        placeless = (*_MEDICAL_POINTS, *MESH_SUFFIXES)
+        if not target and not all(path.name.lower().endswith(placeless) for path in inputs):
             raise missing(sides[1])
         source = source or (target and _standing_in(inputs, target))
         pull = given.read(source, target).inverse() if inverse else given.read(target, source)
@@ -65,6 +67,8 @@ class Crossing:
         """Write one input, and say what became of it."""
         if is_image(path):
             return self._image(path, out)
+        if path.suffix.lower() in MESH_SUFFIXES:
+            return self._mesh(path, out)
         if is_annotation_file(path) and not out.name.lower().endswith(_POINTS):
             return self._annotations(path, out)
         return self._points(path, out)
@@ -87,6 +91,28 @@ class Crossing:
         moved = self.pull.inverse()(found.points)
         format = found.format if out.suffix.lower() == path.suffix.lower() else None
         io.write_points(moved, out, self.target, format=format, like=found)
+        return self._counted(moved)
+
+    def _mesh(self, path: Path, out: Path) -> str:
+        """A mesh file does not say what its numbers mean, and they mean the same afterwards."""
+        mesh, source = read_shape(path), self.source
+        system: Any = self.points_format or (source and source.unit == "px" and "world")
+        choices = ("world", "pixels") if source and source.frame == "raster" else ("lps", "ras")
+        if system not in choices:
+            meanings = (f"{own} ({coordinates.describe(own, source)})" for own in choices)  # type: ignore[arg-type]
+            raise InputError(
+                f"'{path}' does not say what its coordinates are in; "
+                f"give --points-format {' or '.join(meanings)}."
+            )
+        moved = self.pull.inverse()(coordinates.to_world(mesh.points, system, source))
+        points, faces = coordinates.from_world(moved, system, self.target), mesh.faces
+        if faces is not None and points.shape == mesh.points.shape:
+            linear = (mesh.points - mesh.points.mean(axis=0)).T @ points
+            faces = faces[:, ::-1] if np.linalg.det(linear) < 0 else faces  # or a mirror inverts it
+        write_shape(replace(mesh, points=points, faces=faces), out)
+        return self._counted(moved)
+
+    def _counted(self, moved: np.ndarray) -> str:
         count = f"{len(moved):,} point{'s' * (len(moved) != 1)}"
         if not self.target:
             return count
@@ -106,8 +132,7 @@ class Crossing:
                 f"No part of '{path}' lands on the {self.sides[1]} image; "
                 "check --inverse, --format, and that the transform belongs to this pair."
             )
-        with progress_bar() as show, reporting(lambda share: show(share, 1, "Writing")):
-            io.write_image(carried, out)
+        io.write_image(carried, out)
         return "labels, not interpolated" if is_label else "image, interpolated linearly"
 
     def _placed(self, path: Path, own: Grid) -> Grid:
@@ -133,12 +158,12 @@ class Crossing:
         )
 
 
-def carry_all(crossing: Crossing, given: Given, inputs: Sequence[Path], out: Path) -> Iterator[str]:
-    """Write the inputs in turn, and yield a line on each."""
+def destinations(crossing: Crossing, given: Given, inputs: Sequence[Path], out: Path) -> list[Path]:
+    """Return where each input goes, once it is sure that this overwrites none of them."""
     for path in inputs:
         if not path.is_dir():
             check_exists(path, "an image, point or GeoJSON")
-    if inputs[1:] and out.name.lower().endswith((*io.IMAGE_SUFFIXES, *_POINTS, "json")):
+    if inputs[1:] and out.name.lower().endswith(_SUFFIXES):
         raise InputError(f"'{out}' names one file; give a folder as --out for several inputs.")
     is_folder = len(inputs) > 1 or not out.suffix or (out.is_dir() and not is_image(out))
     outs = [out / crossing.name_for(path) for path in inputs] if is_folder else [out]
@@ -148,8 +173,7 @@ def carry_all(crossing: Crossing, given: Given, inputs: Sequence[Path], out: Pat
         if is_folder and own.exists():  # nobody named this file, so it may be anyone's
             raise InputError(f"'{own}' exists already; remove it, or choose another folder.")
         given.check_spared(own, inputs)
-    for path, own in zip(inputs, outs):
-        yield f"Wrote {own}, on the {crossing.sides[1]} image: {crossing.carry(path, own)}."
+    return outs
 
 
 def _standing_in(inputs: Sequence[Path], target: Place) -> Image | None:

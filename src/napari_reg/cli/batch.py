@@ -1,62 +1,33 @@
-"""`napari-reg batch`, `series` and `review`."""
+"""`napari-reg batch` and `series`."""
 
 from __future__ import annotations
 
 from contextlib import closing
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
+from napari_reg.cli import options
+from napari_reg.cli.options import METHOD, WHERE, option, out_option
 from napari_reg.cli.terminal import FAILED, explained, progress_bar, say, say_table
-from napari_reg.errors import InputError
 
 if TYPE_CHECKING:
     from napari_reg.batch import Batch
+    from napari_reg.io.listed_pair import ListedPair
 
-_METHOD, _WHERE, _EXPORT = "Method", "Where it runs", "Export"
 _KEPT = "the finished pairs are kept, and the same command goes on"
 _LISTED = 10
 
-SchedulerOption = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="Run on this dask scheduler's workers.", rich_help_panel=_WHERE),
-]
-_Out = Annotated[Path, Option("--out", "-o", help="The folder for the results.")]
-_Preset = Annotated[
-    str | None, Option(help="By default the last run's, or else auto.", rich_help_panel=_METHOD)
-]
-RecipeOption = Annotated[
-    Path | None,
-    Option(help="A JSON list of stages, or a report.json to repeat.", rich_help_panel=_METHOD),
-]
-ChangesOption = Annotated[
-    list[str] | None,
-    Option(
-        "--set",
-        metavar="METHOD.SETTING=VALUE",
-        help="Change a stage's setting; may be repeated.",
-        rich_help_panel=_METHOD,
-    ),
-]
-_PixelSize = Annotated[
-    float | None, Option(help="In µm, instead of what the files say.", rich_help_panel=_METHOD)
-]
-_Workers = Annotated[
-    int | None,
-    Option(min=1, help="By default one for each core, or each GPU.", rich_help_panel=_WHERE),
-]
-_Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", rich_help_panel=_WHERE)]
+_Out = Annotated[Path, out_option("The folder for the results.")]
+_Preset = Annotated[str | None, option(METHOD, "By default the last run's, or else auto.")]
+_PixelSize = Annotated[float | None, option(METHOD, "In µm, instead of what the files say.")]
+_Workers = Annotated[int | None, option(WHERE, "By default one for each core, or GPU.", min=1)]
 _DryRun = Annotated[bool, Option("--dry-run", help="Show every pair, and run nothing.")]
 
 
-class Link(StrEnum):
-    REFERENCE = "reference"
-    NEIGHBOUR = "neighbour"
-
-
+@explained(_KEPT)
 def batch(
     out: _Out,
     pairs: Annotated[
@@ -65,46 +36,38 @@ def batch(
     ] = None,
     dry_run: _DryRun = False,
     preset: _Preset = None,
-    recipe: RecipeOption = None,
-    changes: ChangesOption = None,
+    recipe: options.Recipe = None,
+    changes: options.Changes = None,
     fixed_pixel_size: _PixelSize = None,
     moving_pixel_size: _PixelSize = None,
     workers: _Workers = None,
-    scheduler: SchedulerOption = None,
-    device: _Device = "auto",
+    scheduler: options.Scheduler = None,
+    device: options.Device = "auto",
     curvealign: Annotated[
-        bool,
-        Option(
-            "--curvealign",
-            help="Then write the pairs that pass to HE_registered, beside the moving images.",
-            rich_help_panel=_EXPORT,
-        ),
+        bool, option("Export", "Then write the pairs that pass to HE_registered.", "--curvealign")
     ] = False,
-    export_to: Annotated[
-        Path | None, Option(help="Write them to this folder instead.", rich_help_panel=_EXPORT)
-    ] = None,
+    export_to: Annotated[Path | None, option("Export", "Write them here instead.")] = None,
 ) -> None:
     """Align many pairs. Run it again to resume, or to redo what has changed.
 
     Exits with 0 if every pair is ok, doubtful or reviewed, 1 if any failed, and 2 on bad input.
     """
-    with explained(_KEPT):
-        from napari_reg.batch import Batch, export_curvealign
-        from napari_reg.batch.curvealign import destination
-        from napari_reg.batch.preview import listing
+    from napari_reg.batch import export_curvealign
+    from napari_reg.batch.curvealign import destination
+    from napari_reg.io.pair_list import listing
 
-        listed, unmatched = listing(pairs) if pairs else (None, [])
-        method = _method(preset, recipe, changes, Batch.plan(out, listed))
-        planned = Batch.plan(out, listed, method, (fixed_pixel_size, moving_pixel_size))
-        export_to = destination(planned, export_to) if curvealign or export_to else None
-        _preview(planned, unmatched, dry_run)
-        has_failures = _run(planned, workers=workers, scheduler=scheduler, device=device)
-        if export_to:
-            with progress_bar() as bar:
-                say(str(export_curvealign(planned, export_to, on_progress=bar)))
-        raise typer.Exit(FAILED * has_failures)
+    listed, unmatched = listing(pairs) if pairs else (None, [])
+    planned = _plan(out, listed, (fixed_pixel_size, moving_pixel_size), preset, recipe, changes)
+    export_to = destination(planned, export_to) if curvealign or export_to else None
+    _preview(planned, unmatched, dry_run)
+    has_failures = _run(planned, workers=workers, scheduler=scheduler, device=device)
+    if export_to:
+        with progress_bar() as bar:
+            say(str(export_curvealign(planned, export_to, on_progress=bar)))
+    raise typer.Exit(FAILED * has_failures)
 
 
+@explained(_KEPT)
 def series(
     images: Annotated[
         list[Path], Argument(help="The images in order, their folder, or a file with time points.")
@@ -112,63 +75,49 @@ def series(
     out: _Out,
     reference: Annotated[
         int | None,
-        Option(
-            help="The image that stays, from 0; by default the last run's, or else the middle one."
-        ),
+        Option(help="The image that stays, from 0; by default as last time, or the middle one."),
     ] = None,
     to: Annotated[
-        Link | None,
+        Literal["reference", "neighbour"] | None,
         Option(help="What each is registered to; by default as last time, or the reference."),
     ] = None,
     dry_run: _DryRun = False,
     preset: _Preset = None,
-    recipe: RecipeOption = None,
-    changes: ChangesOption = None,
+    recipe: options.Recipe = None,
+    changes: options.Changes = None,
     pixel_size: _PixelSize = None,
     workers: _Workers = None,
-    scheduler: SchedulerOption = None,
-    device: _Device = "auto",
+    scheduler: options.Scheduler = None,
+    device: options.Device = "auto",
 ) -> None:
     """Align sections, rounds or time points, and interpolate each image once."""
-    with explained(_KEPT):
-        from napari_reg.batch import Batch
-        from napari_reg.batch.series import series_pairs
+    from napari_reg.batch.series import series_pairs
 
-        pairs = series_pairs(images, out, reference, to.value if to else None)
-        method = _method(preset, recipe, changes, Batch.plan(out, pairs))
-        planned = Batch.plan(out, pairs, method, (pixel_size, pixel_size), is_series=True)
-        _preview(planned, [], dry_run)
-        raise typer.Exit(
-            FAILED * _run(planned, workers=workers, scheduler=scheduler, device=device)
-        )
+    pairs = series_pairs(images, out, reference, to)
+    planned = _plan(out, pairs, (pixel_size, pixel_size), preset, recipe, changes, is_series=True)
+    _preview(planned, [], dry_run)
+    raise typer.Exit(FAILED * _run(planned, workers=workers, scheduler=scheduler, device=device))
 
 
-def review(
-    folder: Annotated[Path | None, Argument(help="The results of a batch to go through.")] = None,
-) -> None:
-    """Open napari with the dock that runs, reviews and exports batches."""
-    with explained():
-        from napari_reg.batch import Batch
-        from napari_reg.cli import window
-
-        opened = Batch.open(folder) if folder else None
-        if obstacle := window.obstacle():
-            raise InputError(f"{obstacle}, or open the batch's contact-sheet.html in a browser.")
-        from napari_reg.plugin.review.dock import launch
-
-        launch(opened)
-
-
-def _method(
-    preset: str | None, recipe: Path | None, changes: list[str] | None, earlier: Batch
-) -> Any:
+def _plan(
+    out: Path,
+    pairs: list[ListedPair] | None,
+    pixel_sizes: tuple[float | None, float | None],
+    preset: str | None,
+    recipe: Path | None,
+    changes: list[str] | None,
+    is_series: bool = False,
+) -> Batch:
+    from napari_reg.batch import Batch
     from napari_reg.batch.preview import first_images
     from napari_reg.cli import recipes
 
+    planned = Batch.plan(out, pairs, preset, pixel_sizes, is_series=is_series)
     if not (recipe or changes):
-        return preset
-    base: Any = preset or ("auto" if recipe else earlier.preset)
-    return recipes.chosen(base, recipe, changes or [], *first_images(earlier.pairs))[1]
+        return planned
+    base: Any = preset or ("auto" if recipe else planned.preset)
+    stages = recipes.chosen(base, recipe, changes or [], *first_images(planned.pairs))[1]
+    return Batch.plan(out, pairs, stages, pixel_sizes, is_series=is_series)
 
 
 def _preview(planned: Batch, unmatched: list[Path], dry_run: bool) -> None:
@@ -185,24 +134,22 @@ def _preview(planned: Batch, unmatched: list[Path], dry_run: bool) -> None:
     for path in unmatched:
         say(f"No partner: {path.parent.name}/{path.name}")
     if note := pixel_size_note(pairs):
-        options = (
-            "--pixel-size" if planned.is_series else "--fixed-pixel-size and --moving-pixel-size"
-        )
-        say(f"{note} If you know it, use {options}.")
+        how = "--pixel-size" if planned.is_series else "--fixed-pixel-size and --moving-pixel-size"
+        say(f"{note} If you know it, use {how}.")
     for note in notes_on(planned):
         say(note)
     if dry_run:
         raise typer.Exit
 
 
-def _run(planned: Batch, **options: Any) -> bool:
+def _run(planned: Batch, **where: Any) -> bool:
     """Return whether any pair has failed that nobody has decided on."""
     from napari_reg.batch import batch_steps, export_series
     from napari_reg.batch.folder import CONTACT_SHEET, SUMMARY
     from napari_reg.batch.summary import tally
 
     was_waiting = False
-    with progress_bar() as bar, closing(batch_steps(planned, **options)) as steps:
+    with progress_bar() as bar, closing(batch_steps(planned, **where)) as steps:
         for progress in steps:
             bar(progress.done, progress.total, str(progress))
             if (row := progress.row) and row.status != "ok":

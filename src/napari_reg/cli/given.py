@@ -1,4 +1,4 @@
-"""What a command line says of a transform and its two images."""
+"""What a command line says of a transform, its two images and their landmarks."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from napari_reg import io
-from napari_reg.errors import InputError
-from napari_reg.geometry import Grid, Image
-from napari_reg.io.files import check_exists
+from napari_reg.errors import InputError, LandmarkError
+from napari_reg.geometry import Grid, Image, Landmarks
+from napari_reg.io.files import check_exists, check_not_input
 from napari_reg.io.result_folder import ITK_TRANSFORM, REPORT, TRANSFORM, read_report
 from napari_reg.transforms import Transform
 
@@ -58,15 +58,28 @@ class Given:
         io.check_writable(out)
         files = [*inputs, *map(io.transform_file, self.transforms), self.fixed, self.moving]
         folder = io.transform_file(self.transforms[0]).parent
-        files += [folder / file["name"] for file in self._report.get("files", {}).values()]
-        if not out.exists():
-            return
-        if any(file and file.exists() and out.samefile(file) for file in files):
-            raise InputError(f"Writing would overwrite the input '{out}'; choose another --out.")
-        if out.name in self._report.get("inputs", {}).values():  # a report keeps no folders
+        saved = [file["name"] for file in self._report.get("files", {}).values()]
+        files += [folder / name for name in (REPORT, *saved)]
+        check_not_input(out, *files)
+        if (
+            out.exists() and out.name in self._report.get("inputs", {}).values()
+        ):  # a report keeps no folders
             raise InputError(
                 f"'{out}' has the name of a registered image; choose another --out, or remove it."
             )
+
+
+def read_pairs(
+    path: Path | None, moving_path: Path | None, fixed: Any, moving: Any, format: str | None
+) -> Landmarks | None:
+    if not path:
+        if moving_path:
+            raise InputError("The fixed image has no landmarks; give their file as --landmarks.")
+        return None
+    pairs = io.read_landmarks(path, moving_path, fixed=fixed, moving=moving, format=format)
+    if not pairs.complete.any():
+        raise LandmarkError(f"'{path}' has no complete pair; add some, or leave out --landmarks.")
+    return pairs
 
 
 def missing(side: str) -> InputError:

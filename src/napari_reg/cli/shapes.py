@@ -9,7 +9,6 @@ from typing import Any
 from napari_reg import io
 from napari_reg.cli import job, recipes
 from napari_reg.cli.terminal import progress_bar
-from napari_reg.errors import InputError
 from napari_reg.geometry import Image
 from napari_reg.io.meshes import is_shape_file, read_shape
 from napari_reg.io.result_folder import ResultFolder
@@ -27,38 +26,24 @@ def run(
     fixed: Path,
     moving: Path,
     out: Path,
-    *,
-    preset: str,
     recipe: Path | None,
     changes: Sequence[str],
-    read_pairs: Callable[[Any], Any],
-    inputs: Sequence[Path | None],
-    initial: Path | None,
-    initial_format: str | None,
-    for_images: dict[str, Any],
+    inputs: Sequence[Path],
+    guidance: Callable[[Any, Any], dict[str, Any]],
 ) -> None:
-    """`for_images` are the values of the options, by name, that shapes cannot honour."""
-    for_images = {"This --preset": preset not in ("auto", "shapes"), **for_images}
-    if unusable := [name for name, value in for_images.items() if value]:
-        raise InputError(f"{unusable[0]} is for images, and these are shapes; leave it out.")
+    """`guidance` reads the landmarks and the start, given each side's image if it has one."""
     stages: list[Stage] = [stage_of(read_recipe(recipe) if recipe else None)]
     for change in changes:
         stages = recipes.changed(stages, change)
     shapes = _read(fixed), _read(moving)
-    own, other = images = [shape if isinstance(shape, Image) else None for shape in shapes]
-    start = initial and io.transform_file(initial)
-    kept = [path for path in (fixed, moving, recipe, start, *inputs) if path]
-    ResultFolder(out, [], kept)  # checks now that saving can work
-    options = {
-        "landmarks": read_pairs(images),
-        "initial": initial and io.read_transform(initial, own, other, initial_format),
-    }
+    ResultFolder(out, [], inputs)  # checks now that saving can work
+    options = guidance(*(shape if isinstance(shape, Image) else None for shape in shapes))
     with progress_bar() as bar:
         result = register_points(
             *shapes, stages, on_progress=lambda step: bar(step.fraction, 1, "Aligning"), **options
         )
         bar(1, 1, "Saving")
-        result.save(out, inputs=kept)
+        result.save(out, inputs=inputs)
     job.report(result, out)
 
 

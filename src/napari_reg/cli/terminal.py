@@ -17,9 +17,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 def say(line: str, *, error: bool = False) -> None:
     """Print one line. It is never markup, and a file's name cannot steer the terminal."""
-    typer.echo(
-        _CONTROL.sub("?", line), sys.stderr if error else sys.stdout
-    )  # which a bar redirects
+    stream = sys.stderr if error else sys.stdout  # looked up now, as a bar redirects them
+    typer.echo(_CONTROL.sub("?", line), stream)
 
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
@@ -33,19 +32,24 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[..., None]]:
+def progress_bar(*, time_left: bool = False) -> Iterator[Callable[..., None]]:
     """Yield `show(done, total, text)`, which draws a bar if there is a terminal to draw on.
 
     Meanwhile `kill`, or a cluster's time limit, cancels as Ctrl-C does, so that drafts are removed.
     """
+    from rich import progress
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    caption = TextColumn("{task.description}", markup=False)
-    with Progress(
-        *columns, caption, console=console, transient=True, disable=not console.is_terminal
+    with progress.Progress(
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn() if time_left else progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),  # or lines meant for a log would go to the screen
     ) as bar:
         task = bar.add_task("Starting", total=1)
 
@@ -61,15 +65,22 @@ def progress_bar() -> Iterator[Callable[..., None]]:
 
 @contextmanager
 def explained(when_cancelled: str = "nothing was saved") -> Iterator[None]:
-    """End the program with a sentence, and no traceback, on bad input or Ctrl-C."""
+    """Have a command end with a sentence, and no traceback, on bad input or Ctrl-C."""
     try:
         yield
-    except RegistrationError as error:
-        say(str(error), error=True)
-        raise typer.Exit(BAD_INPUT) from None
-    except MemoryError:
-        say("The images do not fit in memory; crop or downsample them.", error=True)
+    except BrokenPipeError:  # as after `| head`, which typer ends quietly
+        raise
+    except (RegistrationError, MemoryError, OSError) as error:
+        say(_sentence(error), error=True)
         raise typer.Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
         say(f"Cancelled; {when_cancelled}.", error=True)
         raise typer.Exit(INTERRUPTED) from None
+
+
+def _sentence(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "The images do not fit in memory; crop or downsample them."
+    if isinstance(error, OSError) and error.filename:
+        return f"'{error.filename}' cannot be used ({error.strerror}); check its name and folder."
+    return str(error)

@@ -9,7 +9,8 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperGroup
 
-from napari_reg.cli.terminal import INTERRUPTED, explained, say
+from napari_reg.cli.options import Device, option, out_option
+from napari_reg.cli.terminal import INTERRUPTED, explained, progress_bar, say
 from napari_reg.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,10 +30,9 @@ app = typer.Typer(
 )
 
 _NETWORK = "The network"
-Out = Annotated[Path, Option("--out", "-o", help="The new .safetensors file.")]
+Out = Annotated[Path, out_option("The new .safetensors file.")]
 Steps = Annotated[int, Option(min=1, help="How many batches to learn from.")]
 Seed = Annotated[int, Option(min=0, max=2**32, help="The seed of all random choices.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Start = Annotated[
     str | None,
     Option(help="Weights to adapt: a file, or the name of a shipped network of this kind."),
@@ -40,6 +40,7 @@ Start = Annotated[
 
 
 @app.command()
+@explained()
 def deformable(
     out: Out,
     images: Annotated[
@@ -66,26 +67,17 @@ def deformable(
     ] = 180,
     architecture: Annotated[
         Literal["dual-prnet", "rp-net", "symmetric", "voxelmorph"] | None,
-        Option(help="By default dual-prnet.", rich_help_panel=_NETWORK),
+        option(_NETWORK, "By default dual-prnet."),
     ] = None,
     steerable: Annotated[
-        bool | None,
-        Option("--steerable", help="A rotation-equivariant encoder.", rich_help_panel=_NETWORK),
+        bool | None, option(_NETWORK, "A rotation-equivariant encoder.", "--steerable")
     ] = None,
     view: Annotated[
         Literal["intensity", "detail", "features"] | None,
-        Option(
-            help="What it is shown: intensity for one contrast; for two, features in 2D and "
-            "detail in 3D.",
-            rich_help_panel=_NETWORK,
-        ),
+        option(_NETWORK, "What it sees: for two contrasts, features in 2D and detail in 3D."),
     ] = None,
-    size: Annotated[
-        int | None, Option(help="How many pixels span a subject.", rich_help_panel=_NETWORK)
-    ] = None,
-    stride: Annotated[
-        int | None, Option(help="1 or 2 pixels to a cell of the field.", rich_help_panel=_NETWORK)
-    ] = None,
+    size: Annotated[int | None, option(_NETWORK, "How many pixels span a subject.")] = None,
+    stride: Annotated[int | None, option(_NETWORK, "1 or 2 pixels to a cell of the field.")] = None,
     seed: Seed = 0,
     device: Device = "auto",
 ) -> None:
@@ -93,28 +85,28 @@ def deformable(
 
     The images should be roughly aligned already. Labels are used where there are any.
     """
-    with explained():
-        from napari_reg.training.deformation_setup import deformation_task
-        from napari_reg.training.loop import check_destination
+    from napari_reg.training.deformation_setup import deformation_task
+    from napari_reg.training.loop import check_destination
 
-        check_destination(out)
-        task = deformation_task(
-            images,
-            synthetic=synthetic,
-            start=start,
-            max_turn=max_turn,
-            smoothness=smoothness,
-            architecture=architecture,
-            steerable=steerable,
-            view=view,
-            size=size,
-            stride=stride,
-        )
-        preset = "brain-network" if task.blueprint.view == "intensity" else "network"
-        _run(task, out, steps, seed, device, f"--preset {preset} --set network.weights")
+    check_destination(out)
+    task = deformation_task(
+        images,
+        synthetic=synthetic,
+        start=start,
+        max_turn=max_turn,
+        smoothness=smoothness,
+        architecture=architecture,
+        steerable=steerable,
+        view=view,
+        size=size,
+        stride=stride,
+    )
+    preset = "brain-network" if task.blueprint.view == "intensity" else "network"
+    _run(task, out, steps, seed, device, f"--preset {preset} --set network.weights")
 
 
 @app.command()
+@explained()
 def pose(
     images: Annotated[
         Path, Argument(help="A folder of images of one kind of subject, all roughly upright.")
@@ -126,16 +118,16 @@ def pose(
     device: Device = "auto",
 ) -> None:
     """Train a network that finds the pose at any angle. The first image is the reference."""
-    with explained():
-        from napari_reg.training.loop import check_destination
-        from napari_reg.training.pose import PoseTask
+    from napari_reg.training.loop import check_destination
+    from napari_reg.training.pose import PoseTask
 
-        check_destination(out)
-        task = PoseTask(images, start=start)
-        _run(task, out, steps, seed, device, "--preset pose-network --set pose.weights")
+    check_destination(out)
+    task = PoseTask(images, start=start)
+    _run(task, out, steps, seed, device, "--preset pose-network --set pose.weights")
 
 
 @app.command()
+@explained()
 def features(
     out: Out,
     pairs: Annotated[
@@ -157,41 +149,32 @@ def features(
 
     With PAIRS the shipped network is adapted to them. Without, a new one learns from simulations.
     """
-    with explained():
-        from napari_reg.training.aligned_pairs import list_pairs
-        from napari_reg.training.examples import own_examples
-        from napari_reg.training.features import FeatureTask
-        from napari_reg.training.loop import check_destination
+    from napari_reg.training.aligned_pairs import list_pairs
+    from napari_reg.training.features import FeatureTask, own_examples
+    from napari_reg.training.loop import check_destination
 
-        check_destination(out)
-        own, held_out = own_examples(list_pairs(pairs or [], images))
-        if own and not held_out:
-            say("These are too few pairs to hold any out; check the weights on another pair.")
-        steps, start = steps or (2000 if own else 30_000), start or ("features" if own else None)
-        _run(FeatureTask(own, held_out, start), out, steps, seed, device, "--set keypoints.weights")
+    check_destination(out)
+    own, held_out = own_examples(list_pairs(pairs or [], images))
+    if own and not held_out:
+        say("These are too few pairs to hold any out; check the weights on another pair.")
+    steps, start = steps or (2000 if own else 30_000), start or ("features" if own else None)
+    _run(FeatureTask(own, held_out, start), out, steps, seed, device, "--set keypoints.weights")
 
 
 def _run(task: "Task", out: Path, steps: int, seed: int, device: str, use: str) -> None:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from napari_reg.registration import choose_device
     from napari_reg.training import loop, records
 
     command = shlex.join(["napari-reg", *map(_without_folders, sys.argv[1:])])
     device = choose_device(device)
     run = loop.train(task, out, steps, seed=seed, device=device, command=command)
-    console = Console(highlight=False, markup=False, soft_wrap=True)
-    console.print(f"{task.score_name}:")
+    say(f"{task.score_name}:")
     try:
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-            shown = None
+        with progress_bar(time_left=True) as bar:
             for step, score in run:
-                if shown is None:  # only now, or the steps before a resume would spoil the estimate
-                    shown = bar.add_task(f"Training on {device}", total=steps, completed=step)
-                bar.update(shown, completed=step)
+                bar(step, steps, f"Training on {device}")
                 if score is not None:
-                    console.print(f"Step {step} of {steps}: {score:.4f}")
+                    say(f"Step {step} of {steps}: {score:.4f}")
     except KeyboardInterrupt:
         if not loop.checkpoint_path(out).exists():
             raise
