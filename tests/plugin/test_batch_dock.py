@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QFileDialog
 
 import napari_reg as nr
 from napari_reg.plugin.review.dock import open_batch_dock
+from napari_reg.plugin.widgets import Text
 
 
 class Reviewer(User):
@@ -95,6 +96,7 @@ def test_a_study_goes_from_two_folders_to_curvealign(user, tmp_path):
     assert review.view.shown.painter.pair.fixed.name == "faint"
 
     user.press("F")
+    assert not [own for own in user.dock.findChildren(Text) if "Unsaved" in own.text()]
     assert user.sees is not review.view
     user.click(user.dock.landmarks.view_buttons["side by side"])
     fixed, moving = truth()[0] * 2.6, truth()[1] * 1.84
@@ -130,15 +132,18 @@ def test_a_study_goes_from_two_folders_to_curvealign(user, tmp_path):
     assert {path: path.read_bytes() for path in shg.iterdir()} == originals
 
 
-def test_a_lists_own_sizes_masks_and_stages_hold_in_the_dock(user, tmp_path):
+def test_a_lists_own_sizes_masks_start_and_stages_hold_in_the_dock(user, tmp_path):
     add_core(tmp_path, "a")
     mask = np.zeros((256, 256), np.uint8)
     mask[50:200] = 1
     tifffile.imwrite(tmp_path / "mask.tif", mask)
+    shift = nr.Affine.translation([4, 2])
+    nr.write_transform(shift, tmp_path / "start.npz")
     setup = user.batch.setup
     for name, size in (("first", 2.0), ("second", 3.0)):
         (listed := tmp_path / f"{name}.csv").write_text(
-            f"fixed,moving,fixed_mask,fixed_pixel_size\nSHG/a.tif,HE/a.tif,mask.tif,{size}\n"
+            "fixed,moving,fixed_mask,transform,fixed_pixel_size\n"
+            f"SHG/a.tif,HE/a.tif,mask.tif,start.npz,{size}\n"
         )
         nr.register_batch(listed, tmp_path / f"{name}-aligned", QUICK)
         user.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_, own=listed: [str(own)])
@@ -151,4 +156,5 @@ def test_a_lists_own_sizes_masks_and_stages_hold_in_the_dock(user, tmp_path):
 
     request = user.work.workspace.state.outcome.request
     assert request.recipe == QUICK
+    np.testing.assert_allclose(request.initial.matrix, shift.matrix)
     np.testing.assert_array_equal(request.masks[0], mask)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from napari_reg.batch import Batch
 from napari_reg.batch.method import Method
-from napari_reg.batch.preview import listing, notes_on, pixel_size_note
+from napari_reg.batch.preview import notes_on, pixel_size_note
 from napari_reg.batch.series import Link, series_pairs
 from napari_reg.errors import InputError
-from napari_reg.io.pair_list import as_pixel_size
+from napari_reg.io.listed_pair import as_pixel_size
+from napari_reg.io.pair_list import listing
 
 
 class Plan(NamedTuple):

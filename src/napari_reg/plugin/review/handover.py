@@ -11,12 +11,13 @@ from napari.viewer import Viewer
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QDockWidget, QFrame, QMainWindow, QWidget
 
+from napari_reg import io
 from napari_reg.batch import Batch, Row
 from napari_reg.batch.method import Method
 from napari_reg.errors import InputError
 from napari_reg.geometry import Landmarks
-from napari_reg.inputs import make_pair
-from napari_reg.io.pair_list import ListedPair
+from napari_reg.inputs import make_pair, start
+from napari_reg.io.listed_pair import ListedPair
 from napari_reg.plugin.bench import Work
 from napari_reg.plugin.dock import Dock
 from napari_reg.plugin.launch import open_dock
@@ -24,6 +25,7 @@ from napari_reg.plugin.review.study import Study
 from napari_reg.plugin.widgets import Text, button, column, row
 from napari_reg.quality import Verdict
 from napari_reg.workspace import SIDES, State, Workspace
+from napari_reg.workspace.alignment import aligned
 from napari_reg.workspace.exporting import result_of
 from napari_reg.workspace.history import History
 from napari_reg.workspace.state import Outcome, Request
@@ -39,6 +41,7 @@ class Handover(QObject):
         self.viewer, self.study, self._home = viewer, study, home
         self.banner: _Banner | None = None
         self._layers: list[Layer] = []
+        self._lent: tuple[Dock, object] | None = None
 
     def try_out(self, pair: ListedPair, preset: Method) -> None:
         def show(workspace: Workspace) -> None:
@@ -64,8 +67,9 @@ class Handover(QObject):
         self._take_settings(dock, dock.bench.work)
 
     def come_back(self, *, to_front: bool = True) -> None:
-        if self.banner:
+        if self.banner and self._lent:
             with suppress(RuntimeError):  # it went with the workbench, if that was closed
+                _forget_if_only_tried(*self._lent)
                 self.banner.hide()
                 self.banner.deleteLater()
             self.banner = None
@@ -93,6 +97,8 @@ class Handover(QObject):
             dock.registering.preset.setCurrentText(preset)
         else:
             dock.registering.use_preset("the batch's", list(preset))
+        outcome = workspace.state.outcome
+        dock.registering.onward.setChecked(bool(outcome and outcome.source))
         assert dock.bench.work
         identity = dock.bench.work.identity
 
@@ -101,6 +107,7 @@ class Handover(QObject):
                 raise InputError("The workbench has another pair now; choose the batch's again.")
             take(dock, work)
 
+        self._lent = dock, identity
         self.banner = _Banner(text, action, dock.bench.doing(confirm), self.come_back)
         dock.layout().insertWidget(0, self.banner)  # type: ignore[union-attr]
         self.lent.emit(True)
@@ -127,10 +134,8 @@ class Handover(QObject):
 
     def _take_fix(self, batch: Batch, pair: ListedPair, dock: Dock, work: Work) -> None:
         state = work.workspace.state
-        if obstacle := dock.bench.obstacle or "Register, or place pairs first." * (
-            not state.is_aligned
-        ):
-            raise InputError(obstacle)
+        if dock.bench.obstacle or not state.is_aligned:
+            raise InputError(dock.bench.obstacle or "Register, or place pairs first.")
 
         def done() -> None:
             dock.keeper.forget(work)
@@ -151,9 +156,25 @@ class _Banner(QFrame):
         column(self, Text(text), row(None, self.confirm, self.back)).setContentsMargins(4, 4, 4, 4)
 
 
+def _forget_if_only_tried(dock: Dock, identity: object) -> None:
+    """Pairs and masks are worth offering for recovery later. A look or a trial run is not."""
+    if (work := dock.bench.work) and work.identity is identity and not dock.pairing.masks:
+        pairs = (state.landmarks for state in work.workspace.history.states)
+        if len({(own.fixed.tobytes(), own.moving.tobytes()) for own in pairs}) == 1:
+            dock.keeper.forget(work)
+
+
 def _fresh(pair: ListedPair) -> Workspace:
+    """Start where a run of the batch would."""
     fixed, moving, landmarks = pair.read()
-    return _with_masks(Workspace(fixed, moving, landmarks=landmarks), pair)
+    workspace = Workspace(fixed, moving, landmarks=landmarks)
+    if pair.transform:
+        given = start(workspace.pair, io.read_transform(pair.transform, fixed, moving))
+        pairs = workspace.state.landmarks
+        outcome = Outcome(given, Request((), pairs), pairs.subset([]), source=pair.transform.name)
+        state = aligned(State(f"Load {outcome.source}", pairs, given, outcome), workspace.pair)
+        workspace = Workspace(fixed, moving, History(state))
+    return _with_masks(workspace, pair)
 
 
 def _with_masks(workspace: Workspace, pair: ListedPair) -> Workspace:
@@ -171,7 +192,7 @@ def _from_result(batch: Batch, pair: ListedPair) -> Workspace:
     grids = result.fixed_grid, result.moving_grid
     landmarks = (result.landmarks or Landmarks.empty(result.transform.ndim)).on_grids(*grids)
     if result.status == "failed" and not landmarks.having("fit"):  # its pose would only mislead
-        return _with_masks(Workspace(result.fixed, result.moving, landmarks=landmarks), pair)
+        return _fresh(pair)
     outcome = Outcome(
         result.transform,
         Request(result.recipe or "auto", landmarks),

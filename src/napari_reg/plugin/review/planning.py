@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QFileDialog, QLineEdit, QTreeWidget, QTreeWidgetItem, QWidget
 
 from napari_reg.batch import Batch
-from napari_reg.batch.series import link_of
+from napari_reg.batch.series import Link, link_of
 from napari_reg.plugin.review.choices import Choices, Plan, size_as_text
 from napari_reg.plugin.review.handover import Handover
 from napari_reg.plugin.review.study import Study
@@ -30,6 +30,11 @@ from napari_reg.plugin.widgets import (
 )
 from napari_reg.presets import PRESETS
 from napari_reg.workspace import SIDES, Side
+
+_HINT = (
+    "Fixed images, such as SHG, stay as they are. Moving ones, such as H&E, are aligned to them. "
+    "The two folders are paired by file name."
+)
 
 
 class SetupTab(QWidget):
@@ -50,6 +55,7 @@ class SetupTab(QWidget):
             row(*self.folder_buttons.values()),
             row("or", self.list_button, self.series_button, self.open_button),
             self.link,
+            self.hint,
             self.table,
             _heading("2  Method"),
             row("Preset", self.method, self.try_button, self.adopt_button),
@@ -74,23 +80,13 @@ class SetupTab(QWidget):
         attempt = self.study.attempt
         self.folder_buttons = {
             side: self._folder_button(
-                f"{side.title()} folder…",
-                f"The images that {how}. The two folders are paired by file name.",
-                partial(self._choose_folder, side),
+                f"{side.title()} folder…", _HINT, partial(self._choose_folder, side)
             )
-            for side, how in zip(SIDES, ("stay as they are, such as SHG", "are aligned to them"))
+            for side in SIDES
         }
-        self.list_button = button(
-            "List…",
-            "A table with the columns fixed and moving.",
-            partial(
-                ask_to_open,
-                self,
-                "Open a list of pairs",
-                "Tables (*.csv *.tsv *.txt *.json)",
-                self._choose_list,
-            ),
-        )
+        tables = "Tables (*.csv *.tsv *.txt *.json)"
+        ask = partial(ask_to_open, self, "Open a list of pairs", tables, self._choose_list)
+        self.list_button = button("List…", "A table with the columns fixed and moving.", ask)
         self.series_button = self._folder_button(
             "Series…", "A folder of sections, rounds or time points.", self._choose_series
         )
@@ -103,11 +99,8 @@ class SetupTab(QWidget):
             "The middle image stays as it is, or that of the last run.",
             lambda link: self._change(link=link),
         )
-        self.link.offer(
-            [("Each to the reference", "reference"), ("Each to its neighbour", "neighbour")],
-            None,
-        )
-        self.table = QTreeWidget()
+        self.link.offer([(f"Each to its {link}", link) for link in get_args(Link)], None)
+        self.hint, self.table = Text(_HINT, "hint"), QTreeWidget()
         self.table.setHeaderLabels(["Fixed", "Moving"])
         self.table.setRootIsDecorated(False)
         self.table.setUniformRowHeights(True)
@@ -183,6 +176,7 @@ class SetupTab(QWidget):
         self._offer(method)
         typed = (size_as_text(new) or old for new, old in zip(sizes, self._choices.sizes))
         self._change(method=method, sizes=tuple(typed))
+        self.study.tell("The batch has the settings that you tried. Press Run.")
 
     def _offer(self, method: Any) -> None:
         own = [] if isinstance(method, str) else [("own stages", method)]
@@ -228,18 +222,15 @@ class SetupTab(QWidget):
         self.planned = batch
         self.table.clear()
         for path in unmatched:
-            cells = [path.name, "no partner"][
-                :: 1 if path.parent == self._folders.get("fixed") else -1
-            ]
-            item = QTreeWidgetItem(self.table, cells)
+            cells = [path.name, "no partner"]
+            is_fixed = path.parent == self._folders.get("fixed")
+            item = QTreeWidgetItem(self.table, cells if is_fixed else cells[::-1])
             for place in range(2):
                 item.setForeground(place, QColor("#e08a00"))
         if batch:
             for pair in batch.pairs:
-                QTreeWidgetItem(
-                    self.table,
-                    [_short(path, bool(self._folders)) for path in (pair.fixed, pair.moving)],
-                )
+                names = [_short(path, bool(self._folders)) for path in (pair.fixed, pair.moving)]
+                QTreeWidgetItem(self.table, names)
             self._offer(batch.preset)
             self.link.show_value(self._choices.link or link_of(batch.pairs))
         for (side, field), typed in zip(self.sizes.items(), self._choices.sizes):
@@ -256,14 +247,15 @@ class SetupTab(QWidget):
             name = folder.name[-18:].replace("&", "&&") if folder else ""
             control.setText(f"{side.title()}: {name}" if folder else f"{side.title()} folder…")
             allow(control, busy)
-        for control in (self.list_button, self.series_button, self.open_button, self.link):
-            allow(control, busy)
-        for control in (self.method, self.adopt_button, *self.sizes.values()):
+        sources = self.list_button, self.series_button, self.open_button, self.link
+        for control in (*sources, self.method, self.adopt_button, *self.sizes.values()):
             allow(control, busy)
         for control in (self.run_button, self.try_button):
             allow(control, busy or "Choose the pairs first." * (not self.planned))
         out = self._choices.out
         allow(self.out_button, busy or "Choose the pairs first." * (not out))
+        self.hint.setVisible(not self.planned)
+        self.notes.setVisible(bool(self.planned) and not busy)  # it counts what is left to do
         self.link.setVisible(self._choices.is_series)
         self.out_text.say(f"Results in {out}" if out else "No folder for results yet")
 

@@ -23,7 +23,10 @@ from napari_reg.plugin.review.view import ReviewView
 from napari_reg.plugin.widgets import Text, allow, button, column, figure, row
 
 _ICON = 56
-_KEYS = "Space or the arrows move on, U takes a decision back, W changes the blend, H shows all."
+_KEYS = (
+    "Space or the arrows move on, and U takes a decision back. "
+    "W changes the blend, the wheel zooms, and H zooms out."
+)
 
 
 class ReviewTab(QWidget):
@@ -114,10 +117,7 @@ class ReviewTab(QWidget):
         self.verdict.say(f"{current.name}: {current.status}. {current.reason}" if current else "")
         nothing = "There is no batch yet." * (not current)
         for control in (self.accept, self.reject):
-            allow(
-                control,
-                nothing or "This pair has no result." * (not current or not current.has_result),
-            )
+            allow(control, "" if current and current.has_result else "There is no result here.")
         allow(self.fix, nothing)
         for control in (self.export, self.sheet):
             allow(control, nothing or "Wait for the batch, or cancel it." * study.is_busy)

@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_reg.batch import Batch, BatchProgress, Row, batch_steps, export_series
 from napari_reg.batch.record import Decision
 from napari_reg.batch.summary import sum_up, tally
-from napari_reg.io.pair_list import ListedPair
+from napari_reg.io.listed_pair import ListedPair
 from napari_reg.plugin.lane import Lane
 from napari_reg.result import Result
 from napari_reg.workspace.running import explain

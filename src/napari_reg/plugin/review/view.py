@@ -59,9 +59,8 @@ class ReviewView(QWidget):
         super().__init__(centre.window())
         self.study, self._centre = study, centre
         self.blend: str | None = None  # the one that suits each pair, until the user picks
-        self._loaded: dict[
-            str, _Loaded | str | None
-        ] = {}  # a sentence if it cannot be, None if soon
+        # A sentence stands for a pair that cannot be shown, and None for one on its way.
+        self._loaded: dict[str, _Loaded | str | None] = {}
         self._loading, self._drawing = (Lane(study.complain, one_core=True) for _ in range(2))
         self._grabbed: np.ndarray | None = None
         self._phase, self._flicker = False, QTimer(self)
@@ -93,17 +92,12 @@ class ReviewView(QWidget):
         self._loaded.pop(name, None)
         self._load()
 
-    def set_blend(self, blend: str | None) -> None:
-        self.blend = blend
-        self._flicker.start(500) if blend == "Flicker" else self._flicker.stop()
-        self._redraw()
-
     def next_blend(self) -> None:
         if shown := self.shown:
             names = list(BLENDS)
-            self.set_blend(
-                names[(names.index(shown.look(self.blend, False).blend) + 1) % len(names)]
-            )
+            self.blend = names[(names.index(shown.look(self.blend, False).blend) + 1) % len(names)]
+            self._flicker.start(500) if self.blend == "Flicker" else self._flicker.stop()
+            self._redraw()
 
     def show_all(self) -> None:
         if shown := self.shown:
@@ -197,10 +191,8 @@ class ReviewView(QWidget):
     def _redraw(self) -> None:
         self.update()
         if (shown := self.shown) and self.isVisible():
-            planes, look = (
-                self._planes(shown, self.devicePixelRatio()),
-                shown.look(self.blend, self._phase),
-            )
+            planes = self._planes(shown, self.devicePixelRatio())
+            look = shown.look(self.blend, self._phase)
             self._drawing.submit(partial(shown.draw, planes, look), lambda _: self.update(), "draw")
 
     def _load(self) -> None:
