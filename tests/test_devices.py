@@ -56,19 +56,26 @@ def test_no_step_of_a_deformation_waits_for_the_gpu(ndim, settings, monkeypatch)
     assert usage.waits > waits[0] > 0
 
 
-@pytest.mark.parametrize("problem", ["CUDA out of memory.", "MPS backend out of memory"])
-def test_a_full_gpu_falls_back_to_the_cpu_and_says_so(problem, monkeypatch):
+@pytest.mark.parametrize(
+    ("problem", "words"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory. Tried to allocate"), "ran out of memory, so"),
+        (RuntimeError("MPS backend out of memory"), "ran out of memory, so"),
+        (NotImplementedError("No operator 'x'. Please vote"), "failed (No operator 'x'), so"),
+    ],
+)
+def test_a_failing_gpu_falls_back_to_the_cpu_and_says_so(problem, words, monkeypatch):
     run = Linear.run
 
     def run_or_fill_up(stage, pair, start):
         if pair.device != "cpu":
-            raise torch.OutOfMemoryError(problem)
+            raise problem
         return run(stage, pair, start)
 
     monkeypatch.setattr(registration, "choose_device", lambda _: "cuda")
     monkeypatch.setattr(Linear, "run", run_or_fill_up)
     result = nr.register(*pair_under(nudge(2)), [Linear()])
-    assert (result.device, "ran out of memory" in result.choice) == ("cpu", True)
+    assert (result.device, words in result.choice) == ("cpu", True)
     assert error(result.transform, nudge(2)) < 0.1
 
 

@@ -80,10 +80,12 @@ def register_steps(
     start, fallback = inputs.start(pair, initial), ""
     try:
         best = yield from _best_attempt(plans, lead, pair, start)
-    except RuntimeError as error:  # MPS has no class of its own for this
-        if device == "cpu" or "out of memory" not in str(error):
+    except RuntimeError as error:  # also an old card, or an operator that MPS lacks
+        if device == "cpu":
             raise
-        fallback = f"The device '{device}' ran out of memory, so this ran on the CPU."
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        trouble = "ran out of memory" if "out of memory" in cause else f"failed ({cause})"
+        fallback = f"The device '{device}' {trouble}, so this ran on the CPU."
     if fallback:  # outside the handler, whose traceback would keep the device's memory
         pair = Pair(pair.fixed, pair.moving, pair.landmarks, "cpu", pair.hinted)
         best = yield from _best_attempt(plans, lead, pair, start)

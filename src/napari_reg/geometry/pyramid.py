@@ -120,6 +120,11 @@ def _samples(level: Level) -> Tensor:
     return values[:, valid[:: len(valid) // 20_011 + 1]]
 
 
+def _quantiles(rows: Tensor, *shares: float) -> Tensor:
+    """Return (shares, rows). numpy's are ten times as fast as torch's, which sort."""
+    return rows.new_tensor(np.quantile(rows.numpy(force=True), shares, axis=-1))
+
+
 def _is_flat(level: Level) -> bool:
     values = level.values[:, level.valid[0] > 0]
     return bool((values.amax(dim=1) == values.amin(dim=1)).all())
@@ -154,8 +159,8 @@ def _prepare(level: Level, image: Image, preparation: Preparation) -> Level:
 
 def _range(level: Level) -> tuple[Tensor, Tensor]:
     """Return each channel's range without its hottest pixels, shaped to broadcast."""
-    samples, flat = _samples(level), level.values.flatten(1)
-    low, high = samples.quantile(samples.new_tensor([0.0005, 0.9995]), dim=1)
+    flat = level.values.flatten(1)
+    low, high = _quantiles(_samples(level), 0.0005, 0.9995)
     sparse = high <= low  # so little signal that the percentiles miss it
     low, high = flat.amin(dim=1).where(sparse, low), flat.amax(dim=1).where(sparse, high)
     shape = (-1, *[1] * level.grid.ndim)
@@ -177,14 +182,14 @@ def _on_tissue(amount: Level) -> Level:
     grid = amount.grid
     coarse = amount.coarsened(grid.extent.max() / 128)
     density = coarse.smooth(coarse.values.mean(dim=0, keepdim=True), grid.extent.max() / 128)
-    glass, tissue = density.flatten().quantile(density.new_tensor([0.01, 0.9]))
+    glass, tissue = _quantiles(density.flatten(), 0.01, 0.9)
     on_tissue = filters.resize(density, grid.shape) >= glass + 0.2 * (tissue - glass)
     return Level(amount.values, grid, amount.valid * on_tissue)
 
 
 def _optical_density(level: Level) -> Level:
     """Return absorbance relative to the glass. Black padding becomes glass."""
-    glass = _samples(level).quantile(0.95, dim=1).clamp(min=1e-6).view(-1, 1, 1)
+    glass = _quantiles(_samples(level), 0.95).clamp(min=1e-6).view(-1, 1, 1)
     passed = level.values / glass
     padding = _dilated(passed.amax(dim=0, keepdim=True) < 0.03, 2)
     return level.with_values(passed.clamp_(0.02, 1.05).log_().neg_().mul_(~padding))

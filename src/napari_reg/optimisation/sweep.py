@@ -59,7 +59,8 @@ def sweep(
     canvas = Grid.upright(shape.tolist(), spacing, origin)
     target = moving.resampled(canvas)
     target_values = target.values * target.valid
-    spectrum = torch.fft.rfftn(target_values / target_values.norm().clamp(min=1e-20), dim=axes)
+    target_values /= target_values.norm().clamp(min=1e-20)
+    spectrum = torch.fft.rfftn(target_values, dim=axes, norm="forward")  # scaled here, just once
 
     centred = matrices.about(fixed.grid.centre, linears, moving.grid.centre - fixed.grid.centre)
     template = fixed.values * fixed.valid
@@ -71,7 +72,8 @@ def sweep(
         backwards = np.linalg.inv(centred[first : first + batch])
         turned = sampling.sample_posed(template, fixed.grid, backwards, canvas, "zeros")
         products = torch.fft.rfftn(turned, dim=axes).conj()[:, :, None] * spectrum
-        surface = torch.fft.irfftn(products, s=canvas.shape, dim=axes).square_().sum(dim=(1, 2))
+        surface = torch.fft.irfftn(products, s=canvas.shape, dim=axes, norm="forward")
+        surface = surface.square_().sum(dim=(1, 2))
         for peak in range(peaks):
             height, place = surface.flatten(1).max(dim=1)
             heights[peak].append(height)
