@@ -16,8 +16,8 @@ from napari_reg.io.shape_results import attachments
 from napari_reg.pointsets import structures
 from napari_reg.pointsets.pairing import as_shapes
 from napari_reg.pointsets.shape import Shape
-from napari_reg.pointsets.verdict import folded_share, judge
-from napari_reg.quality import Verdict
+from napari_reg.pointsets.verdict import judge
+from napari_reg.quality import Verdict, folded_share
 from napari_reg.quality.verdict import checked
 from napari_reg.registration import finished
 from napari_reg.result import Result
@@ -65,17 +65,9 @@ def register_points_steps(
     if initial is not None:
         initial = _usable_start(initial, pair, fixed, moving)
 
-    steps = stage.align(fixed, moving, landmarks.having("fit"), initial)
-    while True:
-        try:
-            progress = next(steps)
-        except StopIteration as stop:
-            figures = stop.value
-            break
-        transform = progress.transform.with_units(fixed.unit, moving.unit)
-        yield replace(progress, transform=transform)
-
-    figures["folded_share"] = folded_share(transform, fixed.grid)
+    transform, figures = yield from stage.align(fixed, moving, landmarks.having("fit"), initial)
+    if initial is not None:
+        figures["folded_share"] = max(figures["folded_share"], folded_share(initial, fixed.grid))
     figures["structures"] = structures.structure_table(fixed, moving, transform, figures["filled"])
     figures["unshared_labels"] = structures.unshared_labels(fixed, moving)
     verdict = judge(figures, moving.unit, pair.is_calibrated)
@@ -101,10 +93,12 @@ def is_for_shapes(recipe: Sequence[Any]) -> bool:
 
 
 def stage_of(recipe: str | Stage | Sequence[Any] | None, **settings: Any) -> Shapes:
-    recipe = None if recipe in ("auto", "shapes") else recipe
-    listed: list[Any] = [recipe or Shapes()] if isinstance(recipe, Stage | None) else list(recipe)
+    recipe = Shapes() if recipe in (None, "auto", "shapes") else recipe
+    listed: Sequence[Any] = recipe if isinstance(recipe, list | tuple) else [recipe]
     if not is_for_shapes(listed):
-        raise InputError("This recipe is for images; give one whose only stage is 'shapes'.")
+        raise InputError(
+            "Give the preset 'shapes', or a recipe of that one stage; any other is for images."
+        )
     return Shapes(**listed[0].model_dump() | settings)
 
 

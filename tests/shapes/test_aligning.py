@@ -18,6 +18,7 @@ def test_a_bent_animal_is_found_at_any_pose_despite_noise_and_strays():
     result = nr.register_points(fixed, noisy)
     assert error(result.transform, fixed, truth) < 3.5  # it is 170 long
     assert result.status == "ok"
+    assert result.figures["folded_share"] == 0
     assert result.jacobian().data.min() > 0
 
 
@@ -60,6 +61,32 @@ def test_what_does_not_belong_together_is_not_called_ok():
         result = nr.register_points(fixed, moving)
         assert result.status != "ok"
         assert why in result.reason
+
+
+def test_a_mirror_image_is_doubtful_unless_nothing_could_tell_it_from_the_shape():
+    creature, random = Creature.of(3), np.random.default_rng(0)
+    first, second = creature.skin(1000, random), creature.skin(1000, random)
+    stepping = (creature.posed(side, 3, 20) for side in (first, second))
+    result = nr.register_points(next(stepping), next(stepping)[:, ::-1], steps=2)
+    assert (result.status, "mirror image fits better" in result.reason) == ("doubtful", True)
+    result = nr.register_points(first, second[:, ::-1], steps=2)
+    assert (result.status, "not confirm left and right" in result.reason) == ("ok", True)
+
+
+def test_the_pixels_of_an_outline_are_not_taken_for_things_of_their_own():
+    disc = discs().replace(data=discs().data == 1)
+    result = nr.register_points(disc, disc)
+    assert "Another pose" in result.reason
+    assert not result.figures["mirrored"]
+
+
+def test_a_start_that_folds_is_reported():
+    points = cells(2, 100)[0]
+    grid = nr.Grid.upright((21, 21), 10.0)
+    vectors = np.zeros((2, *grid.shape))
+    vectors[0, 8:12, :10] = 40
+    fold = nr.DisplacementField(grid, vectors)
+    assert "folds" in nr.register_points(points, fold(points), initial=fold).reason
 
 
 def test_fit_landmarks_settle_a_symmetric_shape_and_check_ones_measure_it():
@@ -148,6 +175,8 @@ def test_a_degenerate_cloud_stays_on_itself(points):
         (np.eye(5, 2)[[0, 1] * 3], {}, "different points"),
         (np.random.default_rng(0).random((9, 2)), {"rings": 0}, "rings"),
         (nr.Image(np.full((9, 9), 0.5)), {}, "not a label map"),
+        (nr.Image(np.ones((9, 9))), {}, "no outline"),
+        (np.eye(5, 2), {"recipe": 3}, "preset 'shapes'"),
     ],
 )
 def test_bad_input_is_explained(fixed, options, words):

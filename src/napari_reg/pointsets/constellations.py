@@ -33,15 +33,17 @@ class Constellations:
     def suit(fixed: Cloud, moving: Cloud) -> bool:
         return min(len(fixed), len(moving)) > _WITNESSES and not fixed.is_labelled
 
+    @property
+    def are_distinct(self) -> bool:
+        """They are not where points are evenly spaced, as on the outline of a mask."""
+        codes = _codes(self._fixed.points[self._own])
+        return len(np.unique(codes.round(4), axis=0)) > 0.2 * len(codes)
+
     def pose(self) -> np.ndarray | None:
         """Return the similarity that most look-alike patterns agree on, if a few do."""
         fixed, moving = self._fixed.points, self._moving.points
-        own = self._own
-        other = self._other[
-            tree_of(_codes(moving.astype(np.float32)[self._other])).query(
-                _codes(fixed[own]), eps=1
-            )[1]
-        ]
+        own, index = self._own, tree_of(_codes(moving.astype(np.float32)[self._other]))
+        other = self._other[index.query(_codes(fixed[own]), eps=1)[1]]
         found = []
         # A section can lie face down, but the mirror image of a solid is another solid.
         for mirrored in (False, True)[: 4 - self._fixed.ndim]:

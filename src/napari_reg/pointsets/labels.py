@@ -10,7 +10,7 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Image
 from napari_reg.geometry.image import to_numpy
 from napari_reg.pointsets.cloud import sums_by
-from napari_reg.pointsets.shape import MAX_POINTS, Shape
+from napari_reg.pointsets.shape import MAX_POINTS, MIN_POINTS, Shape
 
 Use = Literal["auto", "surfaces", "centres"]
 
@@ -29,12 +29,15 @@ def shape_of_labels(image: Image, use: Use = "auto") -> Shape:
         index, values = _boundaries(labels)
     else:
         values = None
+    if len(index) < MIN_POINTS:
+        kind = "too few objects to match by their centres" if values is None else "no outline"
+        raise InputError(f"{_title(image)} has {kind}; check its labels and the setting 'use'.")
     points = image.grid.index_to_world(index)
     return Shape(points, labels=values, image=image, name=image.name, path=image.path)
 
 
 def label_array(image: Image) -> np.ndarray:
-    what = f"'{image.name}'" if image.name else "The image"
+    what = _title(image)
     if image.grid.size > _MAX_PIXELS:
         raise InputError(f"{what} has over {_MAX_PIXELS:,} pixels; downsample or crop it.")
     labels = to_numpy(image.data)
@@ -44,6 +47,10 @@ def label_array(image: Image) -> np.ndarray:
         raise InputError(f"{what} has no labels; paint or segment some first.")
     labels = labels.reshape(image.grid.shape)
     return labels if labels.dtype.kind in "iu" else labels.astype(np.int32)
+
+
+def _title(image: Image) -> str:
+    return f"'{image.name}'" if image.name else "The image"
 
 
 def _centres(labels: np.ndarray, must_be_cells: bool) -> np.ndarray | None:

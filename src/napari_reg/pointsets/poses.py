@@ -13,13 +13,17 @@ from napari_reg.transforms.fitting import fit_matrices
 
 _GUESSES, _SHORTLIST, _POLISHED = 2000, 200, 16
 _REACH = 0.2  # of the radius: further points count as unmatched
+_EXACT = 0.005  # of the radius: misfits below this are all alike
 
 
-def search_poses(fixed: Sketch, moving: Sketch, scale: float, count: int) -> list[np.ndarray]:
+def search_poses(
+    fixed: Sketch, moving: Sketch, scale: float, count: int, mirrored: bool = False
+) -> list[np.ndarray]:
     """Return up to `count` distinct poses with this `scale`, the best fitting first."""
     if scale > 1.2:  # a part is looked for in the whole
-        return [np.linalg.inv(pose) for pose in search_poses(moving, fixed, 1 / scale, count)]
+        return list(np.linalg.inv(search_poses(moving, fixed, 1 / scale, count, mirrored)))
     resize = matrices.homogeneous(scale * np.eye(fixed.samples.ndim))
+    resize[0] *= -1 if mirrored else 1
     samples = fixed.samples.mapped(resize)
     keys, target = samples[fixed.keys], moving.samples
     guesses = _from_facets(_facets(samples, fixed.keys), _facets(target, moving.keys))
@@ -30,6 +34,19 @@ def search_poses(fixed: Sketch, moving: Sketch, scale: float, count: int) -> lis
     poses = polished(np.array(shortlist), keys[-120:], target)
     poses = poses[np.argsort(misfits(poses, keys, target))]
     return [pose @ resize for pose in _distinct(poses, keys, count)]
+
+
+def mirror_margin(fixed: Sketch, moving: Sketch, poses: list[np.ndarray], scale: float) -> float:
+    """Return the factor by which the mirror image fits worse than those `poses` of this `scale`.
+
+    Both fits are rigid, as a little bending hides which side is which.
+    """
+    own = [pose for pose in poses if np.isclose(matrices.mean_scale(pose), scale)]
+    probes, least = fixed.samples[:: 1 + len(fixed.samples) // 400], []
+    for tried in map(np.array, (search_poses(fixed, moving, scale, 1, mirrored=True), own)):
+        best = tried[[misfits(tried, probes, moving.samples).argmin()]]
+        least.append(misfits(polished(best, probes, moving.whole), probes, moving.whole)[0])
+    return float((least[0] + _EXACT) / (least[1] + _EXACT))
 
 
 def polished(poses: np.ndarray, probes: Cloud, target: Cloud, steps: int = 8) -> np.ndarray:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from napari_reg.geometry import matrices
 from napari_reg.pointsets.blend import Blend
 from napari_reg.pointsets.cloud import lengths
 from napari_reg.pointsets.fitting import Fitter, Trial
 from napari_reg.pointsets.geodesics import Sketch
+from napari_reg.pointsets.poses import mirror_margin
 from napari_reg.pointsets.starts import starts_for
 from napari_reg.pointsets.working import Working
 
@@ -25,21 +27,27 @@ _BENT = 0.06
 class Found(NamedTuple):
     """Fixed points `here` belong `there` in the moving shape, which `pose` takes them near.
 
-    `margin` is the factor by which the best different answer fits worse, if there was one.
+    `margin` is the factor by which the best different answer fits worse, if there was one, and
+    `mirror_margin` the same for the mirror image, where only the outline tells the sides apart.
     """
 
     pose: np.ndarray
     here: np.ndarray
     there: np.ndarray
     margin: float | None
+    mirror_margin: float | None
     cost: float
 
 
-# The share of the search that is done, and the pose and misfit of the best trial so far.
-Step = tuple[float, np.ndarray, float]
+Step = TypeVar("Step")
 
 
-def search(working: Working, blend_on: Callable[[Sketch], Blend]) -> Generator[Step, None, Found]:
+def search(
+    working: Working,
+    blend_on: Callable[[Sketch], Blend],
+    report: Callable[[float, np.ndarray, float], Step],
+) -> Generator[Step, None, Found]:
+    """Yield what `report` makes of the share done, and of the best pose and misfit so far."""
     # Where limbs touch, distances along the shape are cut short, so the more open shape is bent.
     fixed, moving = working.fixed.sketch, working.moving.sketch
     are_surfaces = fixed.is_surface and moving.is_surface
@@ -52,27 +60,31 @@ def search(working: Working, blend_on: Callable[[Sketch], Blend]) -> Generator[S
     for start in starts:
         trials.append(fitter.tried(start))
         best = _best(trials)
-        yield 0.6 * len(trials) / len(starts), forward(best.fit.pose), best.misfit
+        yield report(0.6 * len(trials) / len(starts), forward(best.fit.pose), best.misfit)
     finalists = _finalists(trials)
     rigid = sorted((one for one in trials if not one.start.pulls), key=lambda one: one.misfit)
     trials = []
     for trial in finalists:
         trials.append(fitter.finished(trial, as_wholes=bool(trial.start.pulls)))
         best = _best(trials)
-        yield 0.6 + 0.3 * len(trials) / len(finalists), forward(best.fit.pose), best.misfit
+        yield report(0.6 + 0.3 * len(trials) / len(finalists), forward(best.fit.pose), best.misfit)
     # A graph of neighbours joins limbs that touch. Transport from a rigid pose is not misled so.
     may_be_misled = are_surfaces and not (best.start.exact or working.fixed.sketch.is_mesh)
     if may_be_misled and best.strain > _BENT:
         trials += [fitter.finished(trial, as_wholes=True) for trial in rigid[:2]]
         best = _best(trials)
-        yield 1, forward(best.fit.pose), best.misfit
+        yield report(1, forward(best.fit.pose), best.misfit)
 
     pairs = best.start.exact or (working.fixed.sketch.samples.points, best.fit.points)
     here, there = pairs[::-1] if is_reversed else pairs
     rivals = [trial.misfit for trial in trials if _differ(trial, best) and not best.start.exact]
     floor = best.unshared - 1e-3
     margin = (min(rivals) - floor) / (best.misfit - floor) if rivals else None
-    return Found(forward(best.fit.pose), here, there, margin, fitter.cost(best.fit))
+    mirror = None
+    if are_surfaces and not (best.start.exact or working.is_guided):
+        poses, scale = [start.pose for start in starts], float(matrices.mean_scale(best.start.pose))
+        mirror = mirror_margin(working.fixed.sketch, working.moving.sketch, poses, scale)
+    return Found(forward(best.fit.pose), here, there, margin, mirror, fitter.cost(best.fit))
 
 
 def _best(trials: list[Trial]) -> Trial:

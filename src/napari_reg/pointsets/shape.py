@@ -39,9 +39,14 @@ class Shape:
         try:
             points = matrices.read_only(self.points)
         except (TypeError, ValueError):
-            raise InputError(f"{what} is not a table of numbers; give one row per point.") from None
+            raise InputError(
+                f"{what} is not a table of numbers; give one row per point, or read_shape(path)."
+            ) from None
         if points.ndim != 2 or points.shape[1] not in (2, 3):
-            raise InputError(f"{what} has the size {points.shape}; give (N, 2) or (N, 3) points.")
+            raise InputError(
+                f"{what} has the size {points.shape}; "
+                "give (N, 2) or (N, 3) points, or a label map as an Image."
+            )
         if not MIN_POINTS <= len(points) <= MAX_POINTS:
             raise InputError(
                 f"{what} has {len(points):,} points; give from {MIN_POINTS} to {MAX_POINTS:,}."

@@ -90,6 +90,8 @@ def _from_constellations(fixed: Sketch, moving: Sketch, pose: np.ndarray | None)
     if not Constellations.suit(fixed.whole, moving.whole):
         return []
     patterns = Constellations(fixed.whole, moving.whole)
+    if fixed.is_surface and not patterns.are_distinct:
+        return []
     pose = patterns.pose() if pose is None else pose
     if pose is None or not (exact := patterns.matches(pose)):
         return []

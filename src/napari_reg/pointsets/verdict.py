@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from napari_reg.geometry import Grid, Unit, units
+from napari_reg.geometry import Unit, units
 from napari_reg.pointsets.cloud import Cloud, tree_of
 from napari_reg.pointsets.flow import Flow
-from napari_reg.pointsets.search import TIE
+from napari_reg.pointsets.search import TIE, Found
 from napari_reg.pointsets.working import Working
-from napari_reg.quality import Status, Verdict
-from napari_reg.transforms import Transform
+from napari_reg.quality import Status, Verdict, folded_share
 
 _MIN_MATCHED, _ENTIRELY, _HOPELESS = 0.9, 0.985, 0.4
 # By whether there are labels, which vouch that the parts belong together.
@@ -23,18 +22,17 @@ _MIN_CONFIRMED = {False: 0.85, True: 0.5}
 # By whether the points fill space, where a deformation alone brings strangers to about 0.55.
 _MAX_CHANCE = {False: 0.7, True: 0.45}
 _MAX_FOLDED, _MAX_SCALE = 0.001, 1.5
+# Below this margin the mirror image clearly fits better. Shapes in two poses stay above it.
+_MIRRORED = 0.8
 # Fewer points than this can be bent near any others, so must meet within this share of a tolerance.
 _FEW, _CLOSE = 30, 0.07
 _PROBES, _REGION = 20_000, 25
 
 
-def measured(working: Working, pose: np.ndarray, flow: Flow) -> dict[str, Any]:
+def measured(working: Working, found: Found, flow: Flow) -> dict[str, Any]:
     """Return the figures of an alignment, with lengths in the moving shape's units."""
-    sketch, moving, radius = (
-        working.fixed.sketch,
-        working.moving.sketch.whole,
-        working.moving.radius,
-    )
+    sketch, moving = working.fixed.sketch, working.moving.sketch.whole
+    pose, radius = found.pose, working.moving.radius
     fixed = sketch.whole.at(flow.moved(sketch.whole.points)).mapped(pose)
     tolerance = max(1.25 * fixed.spacing, 1.25 * moving.spacing, 0.03)
     own, other = (side[:: 1 + len(side) // _PROBES] for side in (fixed, moving))
@@ -48,7 +46,7 @@ def measured(working: Working, pose: np.ndarray, flow: Flow) -> dict[str, Any]:
         probes, target = other[matched["moving"]], fixed
     if is_crowd:
         # Whole steps lay a lattice on itself, which matters unless the user chose the pose.
-        shifts = _steps_in(target) * (1.5 if working.initial or working.landmarks.size else 1)
+        shifts = _steps_in(target) * (1.5 if working.is_guided else 1)
     else:
         shifts = 2 * tolerance * np.vstack([np.eye(fixed.ndim), -np.eye(fixed.ndim)])
     chance = _over_chance(probes, target, shifts)
@@ -67,6 +65,11 @@ def measured(working: Working, pose: np.ndarray, flow: Flow) -> dict[str, Any]:
         "filled": is_crowd,
         "points": min(len(fixed), len(moving)),
         "collinear": any(_is_collinear(side) for side in (sketch.samples, moving)),
+        "margin": found.margin,
+        "mirror_margin": found.mirror_margin,
+        "cost": found.cost,
+        # Field by field: where limbs turn far, no lattice can follow them all at once.
+        "folded_share": max((folded_share(one, one.grid) for one in flow.fields), default=0.0),
     }
 
 
@@ -92,18 +95,9 @@ def _over_chance(matched: Cloud, other: Cloud, shifts: np.ndarray) -> np.ndarray
     return np.maximum(here, exact) / max(np.median(aside), exact)
 
 
-def folded_share(transform: Transform, grid: Grid) -> float:
-    """Return the share of `grid` that turns inside out.
-
-    By the exact Jacobian: where limbs turn, a lattice of differences sees folds that are not there.
-    """
-    index = np.random.default_rng(0).random((_PROBES // 2, grid.ndim)) * grid.shape - 0.5
-    volumes = np.linalg.det(transform.jacobian(grid.index_to_world(index)))
-    return float((volumes * np.sign(np.median(volumes)) <= 0).mean())
-
-
 def judge(figures: dict[str, Any], unit: Unit | None, is_calibrated: bool) -> Verdict:
-    within = f"{figures['tolerance']:.2g} {units.symbol(unit) if unit else 'units'}"
+    tolerance = float(f"{figures['tolerance']:.2g}")  # which :g then spells without an exponent
+    within = f"{tolerance:g} {units.symbol(unit) if unit else 'units'}"
     if faults := list(_faults(figures, within, is_calibrated)):
         return Verdict(*min(faults, key=lambda fault: fault[0] != "failed"), figures)
     low, high = sorted(figures["matched"].values())
@@ -116,7 +110,13 @@ def judge(figures: dict[str, Any], unit: Unit | None, is_calibrated: bool) -> Ve
         reason += f" Left out, as only one shape has them: the labels {listed}."
     if _is_resized(figures):
         reason += f" The moving shape is {figures['scale']:.4g} times the size."
+    if _mirror_is_below(TIE, figures):
+        reason += " The mirror image fits as well, so this does not confirm left and right."
     return Verdict("ok", reason + " The moving shape is mirrored." * figures["mirrored"], figures)
+
+
+def _mirror_is_below(margin: float, figures: dict[str, Any]) -> bool:
+    return figures["mirror_margin"] is not None and figures["mirror_margin"] < margin
 
 
 def _is_resized(figures: dict[str, Any]) -> bool:
@@ -128,6 +128,12 @@ def _faults(
 ) -> Iterator[tuple[Status, str]]:
     """Yield what speaks against the result, the most telling first."""
     (least, matched), strain = sorted(figures["matched"].values()), figures["strain"]
+    if _mirror_is_below(_MIRRORED, figures):
+        yield (
+            "doubtful",
+            "The mirror image fits better, so left and right may be swapped; "
+            "check that the axes of both shapes have the same order and direction.",
+        )
     # A crowd's points confirm each other one by one, however little of it overlaps.
     # Otherwise both shapes must be covered, or one of them entirely.
     is_covered = least >= _MIN_MATCHED or matched >= _ENTIRELY

@@ -54,9 +54,8 @@ class Working:
         scale = fixed.scale_to(moving)
         if initial:
             fixed, scale = replace(fixed, points=initial(fixed.points)), 1.0
-            landmarks = (
-                replace(landmarks, fixed=initial(landmarks.fixed)) if landmarks else landmarks
-            )
+            if landmarks:
+                landmarks = replace(landmarks, fixed=initial(landmarks.fixed))
         own, other = _sides(fixed, moving)
         pairs = np.array([own.from_world(landmarks.fixed), other.from_world(landmarks.moving)])
         stated = matrices.homogeneous(scale * np.eye(fixed.ndim)) @ own.to_world
@@ -65,6 +64,11 @@ class Working:
     @property
     def stated_scale(self) -> float:
         return float(matrices.mean_scale(self.stated))
+
+    @property
+    def is_guided(self) -> bool:
+        """Whether the user had a say in the pose."""
+        return bool(self.initial or self.landmarks.size)
 
     def reversed(self) -> Working:
         """Return the same problem from the moving side."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -74,30 +74,25 @@ class Shapes(Stage):
 
     def align(
         self, fixed: Shape, moving: Shape, landmarks: Landmarks | None, initial: Transform | None
-    ) -> Generator[Progress, None, dict[str, Any]]:
-        """Yield the transform so far, and return the figures that the verdict needs."""
+    ) -> Generator[Progress, None, tuple[Transform, dict[str, Any]]]:
+        """Yield the transform so far. Return the last, with the figures that the verdict needs."""
         working = Working.of(fixed, moving, landmarks or Landmarks.empty(fixed.ndim), initial)
 
         def progress(
-            done: float, cost: float, fields: Sequence[DisplacementField] = ()
+            done: float, pose: np.ndarray, cost: float, *fields: DisplacementField
         ) -> Progress:
-            whole = working.in_world(pose, fields)
+            whole = working.in_world(pose, fields).with_units(fixed.unit, moving.unit)
             return Progress(round(100 * done), 100, -cost, whole, stage=self, fraction=done)
 
-        searching = search(working, self.blend_on)
-        while True:
-            try:
-                share, pose, misfit = next(searching)
-            except StopIteration as stop:
-                found = stop.value
-                break
-            yield progress(share / 2, misfit)
-
+        found = yield from search(
+            working, self.blend_on, lambda share, pose, misfit: progress(share / 2, pose, misfit)
+        )
         flow = refining.carried(working.fixed.sketch, found)
         count = self.steps * (2 if working.fixed.sketch.whole.is_labelled else 1)
-        steps = refining.refined(flow, working, pose, self.detail, count)
+        steps = refining.refined(flow, working, found.pose, self.detail, count)
         for step, distance in enumerate(steps, 1):
-            yield progress(0.5 + 0.45 * step / count, distance, flow.fields)
-        figures = measured(working, pose, flow)
-        yield progress(1, figures["mean_distance"] / working.moving.radius, flow.fields)
-        return figures | {"margin": found.margin, "cost": found.cost}
+            yield progress(0.5 + 0.45 * step / count, found.pose, distance, *flow.fields)
+        figures = measured(working, found, flow)
+        distance = figures["mean_distance"] / working.moving.radius
+        yield (last := progress(1, found.pose, distance, *flow.fields))
+        return last.transform, figures
