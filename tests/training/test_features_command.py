@@ -11,9 +11,9 @@ from napari_reg.cli import app
 from napari_reg.networks.features import load_network
 from napari_reg.training import contrastive, features
 from napari_reg.training.aligned_pairs import list_pairs
-from napari_reg.training.examples import own_examples, simulated_example
+from napari_reg.training.features import own_examples, simulated_example
 from napari_reg.training.loop import train as train_task
-from napari_reg.training.simulation import Simulator
+from napari_reg.training.simulated_tissue import Simulator
 
 CORNERS = np.array([[0, 0], [149, 0], [0, 129], [149, 129]])
 

@@ -1,5 +1,7 @@
 """Small networks learn small problems, and what they learn is usable as a stage."""
 
+import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -7,16 +9,19 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from scipy import ndimage
+from torch.overrides import TorchFunctionMode
 from typer.testing import CliRunner
 
 import napari_reg as nr
+from napari_reg import deferred
 from napari_reg.cli import app
 from napari_reg.cli.train import _without_folders
 from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.stages import Network, Pose
-from napari_reg.training import loop
+from napari_reg.training import devices, loop
 from napari_reg.training.deformation_setup import deformation_task
+from napari_reg.training.features import FeatureTask
 from napari_reg.training.pose import PoseTask
 from napari_reg.training.subjects import list_files, load_subjects
 
@@ -34,22 +39,26 @@ def phantom(seed, ndim=2, side=40, play=0.04):
     return nr.Image(values), nr.Image(labels, is_label=True)
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in ("plain", "labelled", "volumes"):
-        Path(name).mkdir()
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    home = tmp_path_factory.mktemp("images")
     for seed in range(12):
         image, labels = phantom(seed)
-        nr.write_image(image, f"plain/{seed}.tif")
-        nr.write_image(image, f"labelled/S{seed}.TIF")
-        nr.write_image(labels, f"labelled/s{seed}_Seg.tif")
+        nr.write_image(image, home / f"plain/{seed}.tif")
+        nr.write_image(image, home / f"labelled/S{seed}.TIF")
+        nr.write_image(labels, home / f"labelled/s{seed}_Seg.tif")
     for seed in range(8):
-        nr.write_image(phantom(seed, 3, 24, play=0.09)[1], f"volumes/{seed}.nii.gz")
+        nr.write_image(phantom(seed, 3, 24, play=0.09)[1], home / f"volumes/{seed}.nii.gz")
+    return home
+
+
+@pytest.fixture(autouse=True)
+def folder(images, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(images, tmp_path, dirs_exist_ok=True))
 
 
 def scores_of(task, steps, out="net.safetensors", **options):
-    run = loop.train(task, Path(out), steps, **options)
+    run = loop.train(task, Path(out), steps, device="cpu", **options)
     return [progress.score for progress in run if progress.score is not None]
 
 
@@ -88,6 +97,15 @@ def test_images_alone_are_enough():
     scores = scores_of(task, 48)
     assert task.score_name.startswith("Likeness")
     assert scores[-1] > scores[0] + 0.03
+    assert not task.warning
+
+
+def test_a_run_that_does_harm_says_so():
+    task = deformation_task("plain", start="brain", size=32)
+    task.rate, task.tests = 0.1, task.tests[:2]
+    scores_of(task, 1)
+    assert "no better" in task.warning
+    assert task.warning in Path("net.md").read_text()
 
 
 def test_a_3d_network_learns_from_label_maps_alone():
@@ -125,7 +143,7 @@ def test_a_resumed_run_ends_with_the_very_weights_of_an_unbroken_one(kind, monke
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
     scores_of(task(), 6, "whole.safetensors")
-    for progress in loop.train(task(), Path("broken.safetensors"), 6):
+    for progress in loop.train(task(), Path("broken.safetensors"), 6, device="cpu"):
         if progress.step == 4:
             break
     assert not Path("broken.safetensors").exists()
@@ -169,6 +187,7 @@ def test_cancelling_says_how_to_carry_on(monkeypatch):
     ("line", "message"),
     [
         ("nowhere", "nowhere"),
+        ("plain/0.tif", "one image"),
         ("plain --synthetic same", "no label map"),
         ("--synthetic same", "label maps"),
         ("volumes --view features", "plain 2D"),
@@ -255,8 +274,45 @@ def test_a_3d_pose_network_gets_true_gradients_in_16_bits(monkeypatch):
         return torch.autograd.grad(loss, network.layers[4][0].weight)[0]
 
     short = gradient()
-    monkeypatch.setattr(loop, "_short_type", lambda _: None)
+    monkeypatch.setattr(devices, "short_type", lambda _: None)
     torch.testing.assert_close(short, gradient(), atol=1e-5, rtol=0.1)
+
+
+class LikeAGpu(TorchFunctionMode):
+    """Refuses float64, and copies that a GPU waits for. 'meta' itself refuses to be read."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        made, name = function(*args, **(kwargs or {})), function.__name__
+        if isinstance(made, torch.Tensor) and made.is_meta:
+            assert made.dtype != torch.float64
+            assert name not in ("tensor", "as_tensor", "new_tensor")
+            assert name != "to" or args[0].is_meta or kwargs.get("non_blocking")
+            assert name != "__getitem__" or "array(" not in repr(args[1])
+        return made
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: deformation_task("labelled", architecture="symmetric", steerable=True, **SMALL),
+        lambda: deformation_task("volumes", synthetic="ultrasound", size=16, widths=(8, 8)),
+        lambda: deformation_task(None, size=32, widths=(8, 8)),
+        lambda: PoseTask("plain"),
+        FeatureTask,
+    ],
+    ids=["labels", "ultrasound", "tissue", "pose", "features"],
+)
+def test_a_step_never_waits_for_the_device(make, monkeypatch):
+    for module in (deferred.torch, torch):  # autocast does not know 'meta'
+        monkeypatch.setattr(module, "autocast", lambda *_, **__: nullcontext())
+    monkeypatch.setattr("napari_reg.training.deformation._TESTS", {2: 1, 3: 1})
+    task = make()
+    task.memory["poses"] = torch.eye(3).expand(12, 3, 3)
+    network = task.blueprint.build().to("meta")
+    task.loss(network, 0.5, np.random.default_rng(0))  # fills the caches
+    with LikeAGpu():
+        task.loss(network, 0.5, np.random.default_rng(0)).backward()
+    assert all(values.grad.is_meta for values in network.parameters())
 
 
 def test_masks_are_passed_over_and_labels_need_no_pixel_size():

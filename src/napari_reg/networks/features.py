@@ -22,30 +22,23 @@ _SCALARS = 6
 _SPINS = (1, 1, 1, 2, 2, 2, 2, 3, 4)
 CHANNELS = _SCALARS + 2 * len(_SPINS)
 
-# Brightness, then two differences of colour.
-_OPPONENTS = ((1 / 3, 1 / 3, 1 / 3), (1.0, -1.0, 0.0), (-0.5, -0.5, 1.0))
-
-
-def build_network() -> torch.nn.Module:
-    """Return an untrained network. Its last channel is its confidence in the others."""
-    nn = torch.nn
-    layers: list[torch.nn.Module] = []
-    before = 3
-    for width, stride, dilation in ((32, 2, 1), (64, 2, 1), (64, 1, 1), (64, 1, 2), (64, 1, 1)):
-        # An even kernel keeps each output at the centre of the pixels that it replaces.
-        kernel = 2 + stride
-        layers.append(nn.Conv2d(before, width, kernel, stride, dilation, dilation, bias=False))
-        layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
-        before = width
-    network: Any = nn.Sequential(*layers, nn.Conv2d(before, CHANNELS + 1, 1))
-    return network.to(memory_format=torch.channels_last)
-
 
 class FeatureBlueprint(weights_file.Blueprint):
     kind: ClassVar[str] = "features"
 
     def build(self) -> torch.nn.Module:
-        return build_network()
+        """The network's last channel is its confidence in the others."""
+        nn = torch.nn
+        layers: list[torch.nn.Module] = []
+        before = 3
+        for width, stride, dilation in ((32, 2, 1), (64, 2, 1), (64, 1, 1), (64, 1, 2), (64, 1, 1)):
+            # An even kernel keeps each output at the centre of the pixels that it replaces.
+            kernel = 2 + stride
+            layers.append(nn.Conv2d(before, width, kernel, stride, dilation, dilation, bias=False))
+            layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+            before = width
+        network: Any = nn.Sequential(*layers, nn.Conv2d(before, CHANNELS + 1, 1))
+        return network.to(memory_format=torch.channels_last)
 
 
 def load_network(weights: str | Path = "", device: str | torch.device = "cpu") -> torch.nn.Module:
@@ -59,14 +52,26 @@ def network_input(level: Level) -> Tensor:
     detail = (level.values - level.smooth(level.values, 6 * pixel)) * level.valid
     detail = detail / (detail.square().mean(dim=axes, keepdim=True).sqrt() + 1e-6)
     if len(detail) == 3:
-        rows = detail.new_tensor(_OPPONENTS) @ detail.flatten(1)
-        # Unlike principal axes, this whitening keeps each colour's sign.
-        spread = (rows @ rows.T).cpu() / rows.shape[1] + 1e-3 * torch.eye(3)
-        detail = (torch.linalg.cholesky(spread).inverse().to(rows) @ rows).view_as(detail)
+        red, green, blue = detail.flatten(1)
+        opponents = torch.stack([(red + green + blue) / 3, red - green, blue - (red + green) / 2])
+        detail = _whitened(opponents).view_as(detail)
     else:
         detail = F.pad(detail.mean(dim=0, keepdim=True), (0, 0) * len(axes) + (0, 2))
     energy = level.smooth(detail[:1].square() + detail[1:2].square(), 6 * pixel)
     return (detail * (energy + 0.3 * energy.mean() + 1e-6).rsqrt()).clamp_(-6, 6)
+
+
+def _whitened(rows: Tensor) -> Tensor:
+    """Take from each row what those before it explain (Gram-Schmidt), and scale it to about 1.
+
+    Unlike principal axes, this keeps each colour's sign. The added columns keep faint ones faint.
+    """
+    count, done = rows.shape[1], list[Tensor]()
+    for row in torch.cat([rows, (1e-3 * count) ** 0.5 * torch.eye(3, device=rows.device)], dim=1):
+        for earlier in done:
+            row = row - (row * earlier).sum() / count * earlier
+        done.append(row * (row.square().sum() / count).rsqrt())
+    return torch.stack([row[:count] for row in done])
 
 
 def split_output(output: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ All of it stays in float32 under mixed precision, where a position would lose it
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from napari_reg.deferred import F, Tensor, torch
@@ -38,13 +39,20 @@ class Estimate(NamedTuple):
 
 def warped(values: Tensor, flow: Tensor) -> Tensor:
     """Return `values` (batch, C, *shape) at the places that `flow` points to."""
-    to_cube = sampling.index_to_cube(flow.shape[2:])
-    scale = flow.new_tensor(to_cube[:-1, :-1].sum(axis=1)).view(-1, *[1] * flow.shape[1])
-    cube = torch.addcmul(sampling.lattice(to_cube, flow.shape[2:], flow), flow.flip(1), scale)
+    still, scale = _to_cube(flow.shape[2:], flow.dtype, flow.device)
+    cube = torch.addcmul(still, flow.flip(1), scale)
     # `sample_cube` shares one image between the CPU's cores, and can pad by the border on MPS.
     if len(values) == 1 or values.device.type == "mps":
         return torch.stack([sampling.sample_cube(*one) for one in zip(values.float(), cube)])
     return F.grid_sample(values.float(), cube.movedim(1, -1), "bilinear", "border", False)
+
+
+@lru_cache(maxsize=8)
+def _to_cube(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return the cells' places and size in torch's coordinates. Kept, as a copy stalls a GPU."""
+    matrix, like = sampling.index_to_cube(shape), torch.empty(0, dtype=dtype, device=device)
+    scale = like.new_tensor(matrix[:-1, :-1].sum(axis=1)).view(-1, *[1] * len(shape))
+    return sampling.lattice(matrix, shape, like), scale
 
 
 def composed(flow: Tensor, step: Tensor) -> Tensor:

@@ -34,6 +34,10 @@ class SteerableLayer(nn.Module):
             self.register_buffer(f"basis{rank_out}{rank_in}", basis, persistent=False)
             mix = torch.randn(after[rank_out], before[rank_in], len(basis))
             self.mixes[f"{rank_out}{rank_in}"] = mix * (1 / (sum(before) * len(basis))) ** 0.5
+        # One gate a channel, so that the activation is a single product.
+        scalars = torch.arange(self.scalars)
+        gated = torch.cat([scalars, scalars.repeat_interleave(ndim)])
+        self.register_buffer("gates", F.one_hot(gated, len(gated)).float(), persistent=False)
 
     def kernel(self) -> Tensor:
         def block(ranks: str) -> Tensor:
@@ -47,10 +51,7 @@ class SteerableLayer(nn.Module):
         convolve = F.conv2d if self.ndim == 2 else F.conv3d
         bias = F.pad(self.bias, (0, self.scalars * self.ndim))
         found = convolve(values, self.kernel(), bias, self.stride, 1)
-        # One gate a channel, so that the activation is a single product.
-        gated = torch.arange(self.scalars, device=found.device)
-        gated = torch.cat([gated, gated.repeat_interleave(self.ndim)])
-        spread = F.one_hot(gated, len(gated)).to(found)
+        spread = self.get_buffer("gates").to(found)
         return found * F.linear(found.movedim(1, -1), spread).sigmoid().movedim(-1, 1)
 
 

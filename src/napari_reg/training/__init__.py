@@ -1,1 +1,1 @@
-"""Training networks."""
+"""One training `loop`, and a task for each kind of network: `deformation`, `pose`, `features`."""

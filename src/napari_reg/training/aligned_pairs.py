@@ -10,7 +10,8 @@ from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
 from napari_reg.io.files import check_exists, reading
-from napari_reg.io.pair_list import ListedPair, read_pair_list
+from napari_reg.io.listed_pair import ListedPair
+from napari_reg.io.pair_list import read_pair_list
 from napari_reg.io.result_folder import REPORT, read_report
 from napari_reg.transforms import Affine, Transform, fit_transform
 

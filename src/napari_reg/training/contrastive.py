@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_reg.deferred import F, Tensor, torch
 from napari_reg.networks.features import split_output, steering
-from napari_reg.training.loop import mixed_precision
+from napari_reg.training.devices import device_of, mixed_precision, sent
 
 # Two aligned inputs of the network, and last where both are valid: (7, rows, columns).
 Example = Tensor
@@ -44,16 +44,16 @@ def _logits(
     network: torch.nn.Module, examples: Sequence[Example], rng: np.random.Generator
 ) -> Tensor:
     """Return how alike each place of one image is to each of the other, (K, places, places)."""
-    like = next(network.parameters())
+    device = device_of(network)
     crops, linears, places, seen_at = zip(*(_cropped(example, rng) for example in examples))
-    batch = torch.cat(crops).to(like.device, memory_format=torch.channels_last)
+    batch = sent(torch.cat(crops), device).contiguous(memory_format=torch.channels_last)
     with mixed_precision(network):
         output = network(batch)
-    at = like.new_tensor(np.concatenate(seen_at))[:, None]
+    at = sent(np.concatenate(seen_at), device)[:, None]
     features, confidence = split_output(F.grid_sample(output.float(), at, align_corners=False))
-    features = like.new_tensor(steering(np.concatenate(linears))) @ (features * confidence)[:, :, 0]
-    points = like.new_tensor(np.array(places))
-    close = (torch.cdist(points, points) < _SAME_PLACE) & ~torch.eye(_PLACES).to(like).bool()
+    features = sent(steering(np.concatenate(linears)), device) @ (features * confidence)[:, :, 0]
+    points = sent(np.array(places), device)
+    close = (torch.cdist(points, points) < _SAME_PLACE) & ~torch.eye(_PLACES, device=device).bool()
     return (_SHARPNESS * features[::2].mT @ features[1::2]).masked_fill(close, -1e4)
 
 

@@ -14,8 +14,9 @@ from napari_reg.deferred import Tensor, torch
 from napari_reg.geometry import Grid, filters, matrices, sampling
 from napari_reg.geometry.level import Level
 from napari_reg.training import chance
-from napari_reg.training.contrasts import Anatomy, Tissue, field_of_view
-from napari_reg.training.simulation import SIDE, Simulator
+from napari_reg.training.devices import sent
+from napari_reg.training.simulated_scans import Anatomy, Tissue, field_of_view
+from napari_reg.training.simulated_tissue import SIDE, Simulator
 from napari_reg.training.subjects import Subject, mapped
 
 Synthetic = Literal["same", "any", "ultrasound"]
@@ -39,9 +40,9 @@ class Crop(NamedTuple):
     alike: bool = False
 
     def to(self, device: torch.device) -> Crop:
-        fixed, moving = (Level(x.values.to(device), x.grid, x.valid.to(device)) for x in self[:2])
-        labels = self.labels and (self.labels[0].to(device), self.labels[1].to(device))
-        truth = None if self.truth is None else self.truth.to(device)
+        fixed, moving = (_level(sent(x.values, device), sent(x.valid, device)) for x in self[:2])
+        labels = self.labels and (sent(self.labels[0], device), sent(self.labels[1], device))
+        truth = None if self.truth is None else sent(self.truth, device)
         return Crop(fixed, moving, labels, truth, self.alike)
 
 
@@ -159,7 +160,7 @@ class SimulatedScans(Source):
 
 @dataclass(frozen=True)
 class SimulatedTissue(Source):
-    """Pairs from `simulation`, each made from one of `seeds`, with a known bend."""
+    """Pairs from the `Simulator`, each made from one of `seeds`, with a known bend."""
 
     cropping: Cropping
     seeds: range

@@ -15,7 +15,8 @@ from napari_reg.networks.flows import Estimate
 from napari_reg.networks.views import viewed
 from napari_reg.training import losses
 from napari_reg.training.crops import Crop, Source
-from napari_reg.training.loop import Task, mixed_precision
+from napari_reg.training.devices import device_of, mixed_precision, sent
+from napari_reg.training.loop import Task
 
 _BATCH = {2: 4, 3: 1}
 _RATE = {2: 2e-3, 3: 1e-3}
@@ -44,20 +45,20 @@ class DeformationTask(Task):
         self.rate = _RATE[blueprint.ndim]
         self.data = f"{data}; smoothness {smoothness:g}"
         self._has_labels = any(test.labels for test in self.tests)
-        measure = "Likeness" if self.tests[0].truth is None else "Error in cells"
-        measure = "Dice" if self._has_labels else measure
+        self.is_error = self.tests[0].truth is not None
+        measure = "Dice" if self._has_labels else "Error in cells" if self.is_error else "Likeness"
         self.score_name = f"{measure} on {tested_on}"
 
     def loss(self, network: Any, done: float, rng: np.random.Generator) -> Tensor:
-        crops = [self._source.draw(rng) for _ in range(_BATCH[self.blueprint.ndim])]
-        crops, views, (*coarse, finest) = self._estimated(network, crops)
+        drawn = [self._source.draw(rng) for _ in range(_BATCH[self.blueprint.ndim])]
+        crops, views, (*coarse, finest) = self._estimated(network, drawn)
         total = self._misfit(crops, views, finest.resized(views[0].shape[2:]), is_finest=True)
         for estimate in coarse:
             smaller = [flows.rescaled(view, estimate.flow.shape[2:]) for view in views]
             total = total + _COARSE_LEVELS * self._misfit(crops, smaller, estimate)
         for estimate in (*coarse, finest):
             if crops[0].truth is not None and estimate.features is not None:
-                total = total + _MATCHING * _mismatch(crops, estimate.features, rng)
+                total = total + _MATCHING * _mismatch(drawn, estimate.features, rng)
         return total
 
     def validate(self, network: Any) -> float:
@@ -81,8 +82,7 @@ class DeformationTask(Task):
     def _estimated(
         self, network: Any, crops: list[Crop]
     ) -> tuple[list[Crop], list[Tensor], list[Estimate]]:
-        device = next(network.parameters()).device
-        crops = [crop.to(device) for crop in crops]
+        crops = [crop.to(device_of(network)) for crop in crops]
         views = [
             torch.stack([viewed(level, self.blueprint.view).values for level in side])
             for side in zip(*(crop[:2] for crop in crops))
@@ -126,10 +126,12 @@ def _truth(crop: Crop, shape: torch.Size) -> tuple[Tensor, Tensor]:
 
 
 def _mismatch(crops: list[Crop], features: Tensor, rng: np.random.Generator) -> Tensor:
+    """The crops are those on the CPU, where the places to compare are drawn."""
     terms = []
     for crop, fixed, moving in zip(crops, *features.chunk(2)):
         truth, weight = _truth(crop, fixed.shape[1:])
-        terms.append(losses.mismatch(fixed, flows.warped(moving[None], truth)[0], weight, rng))
+        aligned = flows.warped(moving[None], sent(truth, moving.device))[0]
+        terms.append(losses.mismatch(fixed, aligned, weight, rng))
     return torch.stack(terms).mean()
 
 

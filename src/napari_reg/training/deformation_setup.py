@@ -15,7 +15,6 @@ from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.networks.blueprints import DeformationBlueprint
 from napari_reg.networks.views import CONTRASTS
-from napari_reg.training.contrasts import Anatomy, Tissue
 from napari_reg.training.crops import (
     Cropping,
     OwnImages,
@@ -25,6 +24,7 @@ from napari_reg.training.crops import (
     Synthetic,
 )
 from napari_reg.training.deformation import DeformationTask
+from napari_reg.training.simulated_scans import Anatomy, Tissue
 from napari_reg.training.subjects import Subject, list_files, load_subjects, split
 
 _SIDE = {2: 128, 3: 48}

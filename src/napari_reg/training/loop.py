@@ -1,11 +1,11 @@
-"""The training loop that all networks share: schedule, precision, checkpoints and resuming."""
+"""The training loop that all networks share: schedule, checkpoints and resuming."""
 
 from __future__ import annotations
 
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,13 +17,16 @@ from napari_reg.errors import InputError
 from napari_reg.io.files import reading
 from napari_reg.networks import weights_file
 from napari_reg.networks.weights_file import TRAINING, Blueprint
+from napari_reg.registration import choose_device
 from napari_reg.training import records
+from napari_reg.training.devices import short_type
 from napari_reg.training.records import CurvePoint, Record
 
 CHECKPOINT_SECONDS = 60.0
 _VALIDATIONS = 12
 _LONGEST_NAME = 255  # bytes, on the usual file systems
 _ADAPTING = 0.3  # the share of the rate at which trained weights learn on
+_NO_GAIN = "These weights score no better than at the start; train longer, or on more images."
 
 
 class Task(ABC):
@@ -32,11 +35,13 @@ class Task(ABC):
     blueprint: Blueprint
     data: str  # what it learns from, for the model card
     score_name: str  # what `validate` measures, and on what
+    is_error = False  # whether a lower score is better
     rate: float = 3e-3
 
     def __init__(self, start: str | Path | None) -> None:
         self.start = start  # the weights to adapt, if any
         self.memory: dict[str, Tensor] = {}  # what it works out on the way; checkpoints keep it
+        self.warning = ""  # at the end, why the weights should not be used
 
     @abstractmethod
     def loss(self, network: Any, done: float, rng: np.random.Generator) -> Tensor:
@@ -50,18 +55,6 @@ class Task(ABC):
 class TrainingProgress(NamedTuple):
     step: int
     score: float | None = None  # where the network was validated
-
-
-def mixed_precision(network: torch.nn.Module, coarsest: Sequence[int] = ()) -> torch.autocast:
-    """Return a context that runs `network` in 16 bits while it trains, where that is faster.
-
-    coarsest: the shape of its smallest layer, if that may be a volume.
-    """
-    device = next(network.parameters()).device.type
-    # In bfloat16, torch's gradient of a convolution over 2x2x2 cells reads stray memory.
-    is_faulty = device == "cpu" and len(coarsest) == 3 and min(coarsest) <= 2
-    dtype = None if is_faulty else _short_type(device)
-    return torch.autocast(device, dtype, enabled=network.training and dtype is not None)
 
 
 def checkpoint_path(out: Path) -> Path:
@@ -85,14 +78,14 @@ def train(
     steps: int,
     *,
     seed: int = 0,
-    device: str = "cpu",
+    device: str = "auto",
     command: str = "",
 ) -> Iterator[TrainingProgress]:
     """Train the task's network, and save it as `out` with its card and curve.
 
     Until the end a checkpoint lies beside `out`, and the same call carries on from it.
     """
-    out, start = Path(out), task.start
+    out, start, device = Path(out), task.start, choose_device(device)
     check_destination(out)
     if steps < 1:
         raise InputError(f"Nothing is learnt in {steps} steps; ask for at least one.")
@@ -107,7 +100,7 @@ def train(
         network.to(device).parameters(), rate, (0.9, 0.98), weight_decay=0.02, fused=True
     )
     kind = torch.device(device).type
-    scaler = torch.GradScaler(kind, enabled=_short_type(kind) == torch.float16)
+    scaler = torch.GradScaler(kind, enabled=short_type(kind) == torch.float16)
     record = Record(
         command=command,
         data=task.data,
@@ -151,13 +144,6 @@ def train(
         yield TrainingProgress(step, score)
 
 
-def _short_type(device: str) -> torch.dtype | None:
-    """Emulated bfloat16 is slow, so it is used only where the processor has it."""
-    if device == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
-    return torch.bfloat16 if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
-
-
 def _in_the_way(out: Path) -> Path | None:
     """Return a file that saving would replace. Beside a checkpoint, the curve is the run's own."""
     card, curve = records.paths(out)
@@ -166,7 +152,7 @@ def _in_the_way(out: Path) -> Path | None:
 
 
 def _check_finite(network: torch.nn.Module, losses: list[Tensor]) -> None:
-    if not all(values.isfinite().all() for values in (*network.parameters(), *losses)):
+    if not torch.stack([one.isfinite().all() for one in (*network.parameters(), *losses)]).all():
         raise InputError("Training diverged; check the images, or try another seed and name.")
 
 
@@ -219,7 +205,9 @@ def _finish(
         raise InputError(
             f"'{taken}' has appeared during training; move it, and run the same command to save."
         )
-    card = records.model_card(record, out.name, task.blueprint, network)
+    first, last = record.curve[0].score, record.curve[-1].score
+    task.warning = _NO_GAIN * (last >= first if task.is_error else last <= first)
+    card = records.model_card(record, out.name, task.blueprint, network, task.warning)
     with io.atomic(out) as draft:
         draft.write_bytes(weights_file.to_bytes(network.state_dict(), task.blueprint, card=card))
     records.write_card(card, out)

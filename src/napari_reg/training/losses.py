@@ -9,9 +9,11 @@ from operator import mul
 import numpy as np
 
 from napari_reg.deferred import F, Tensor, torch
-from napari_reg.geometry import Grid, sampling
+from napari_reg.geometry import Grid
 from napari_reg.geometry.level import Level
 from napari_reg.similarity.local_ncc import LocalNCC
+from napari_reg.training.devices import sent
+from napari_reg.training.subjects import MAX_LABELS
 
 # So many pixels are added to each label's size, or a label's last few in a crop would dominate.
 _SLIVER = 30
@@ -40,7 +42,6 @@ def soft_dice(fixed: Tensor, moving: Tensor, flow: Tensor, back: Tensor | None =
 
     `fixed` is warped by `back`, if given. The cost does not grow with the number of labels.
     """
-    count = int(max(fixed.max(), moving.max())) + 1
     ours = (
         [(fixed.flatten(), flow.new_ones(fixed.numel()))] if back is None else _around(fixed, back)
     )
@@ -48,7 +49,7 @@ def soft_dice(fixed: Tensor, moving: Tensor, flow: Tensor, back: Tensor | None =
 
     def total(parts: list[tuple[Tensor, Tensor]]) -> Tensor:
         codes, shares = map(torch.cat, zip(*parts))
-        return flow.new_zeros(count).scatter_add(0, codes, shares)
+        return flow.new_zeros(MAX_LABELS + 1).scatter_add(0, codes, shares)
 
     shared = [(a, share * sum(other * (a == b) for b, other in theirs)) for a, share in ours]
     sizes = (total(ours) + total(theirs))[1:]
@@ -72,26 +73,30 @@ def mismatch(fixed: Tensor, aligned: Tensor, weight: Tensor, rng: np.random.Gene
     """Return how poorly the features of truly aligned images tell places apart (InfoNCE).
 
     Without it, two modalities never learn: no flow before features match, and the reverse.
+    `weight`, on the CPU, says where to look.
     """
-    chances = weight.flatten().numpy(force=True).astype(float).clip(1e-6)
+    chances = weight.flatten().numpy().astype(float).clip(1e-6)
     count = min(_PLACES, len(chances) // 2)
-    places = rng.choice(len(chances), count, replace=False, p=chances / chances.sum())
+    drawn = rng.choice(len(chances), count, replace=False, p=chances / chances.sum())
+    places = sent(drawn, fixed.device)
     first, second = (F.normalize(x.flatten(1)[:, places].float(), dim=0) for x in (fixed, aligned))
     return -(_SHARPNESS * first.T @ second).log_softmax(dim=1).diagonal().mean()
 
 
 def _around(codes: Tensor, flow: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Return the codes at the corners of the cell that each pixel points into, and their shares."""
-    shape, ndim = codes.shape, codes.ndim
-    places = (flow + sampling.lattice(np.eye(ndim + 1), shape, flow)).flatten(1)
-    places = places.clamp(min=0).minimum(flow.new_tensor(shape)[:, None] - 1.001)
-    low, strides = places.detach().floor(), codes.contiguous().stride()
-    first = (low.long() * low.new_tensor(strides).long()[:, None]).sum(dim=0)
-    shares = [(1 - beyond, beyond) for beyond in places - low]
+    axes = [torch.arange(size, device=flow.device) for size in codes.shape]
+    places = [
+        (index + shift).flatten().clamp(0, size - 1.001)
+        for index, shift, size in zip(torch.meshgrid(axes, indexing="ij"), flow, codes.shape)
+    ]
+    strides = codes.contiguous().stride()
+    first = sum(along.long() * stride for along, stride in zip(places, strides))
+    shares = [(1 - beyond, beyond) for beyond in map(torch.frac, places)]
     return [
         (
             codes.flatten()[first + int(np.dot(corner, strides))],
             reduce(mul, (along[side] for along, side in zip(shares, corner))),
         )
-        for corner in itertools.product((0, 1), repeat=ndim)
+        for corner in itertools.product((0, 1), repeat=codes.ndim)
     ]

@@ -13,13 +13,14 @@ import numpy as np
 
 from napari_reg import io
 from napari_reg.deferred import F, Tensor, torch
-from napari_reg.geometry import matrices, sampling
+from napari_reg.geometry import matrices
 from napari_reg.geometry.pyramid import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.networks.background import without_background
 from napari_reg.networks.blueprints import PoseBlueprint
 from napari_reg.training import chance
-from napari_reg.training.loop import Task, mixed_precision
+from napari_reg.training.devices import device_of, mixed_precision, sent
+from napari_reg.training.loop import Task
 from napari_reg.training.subjects import Files, list_files, load_subjects, split
 
 PoseLoss = Literal["equivariance", "reference", "size", "anisotropy"]
@@ -39,6 +40,7 @@ class PoseTask(Task):
     """
 
     blueprint: PoseBlueprint
+    is_error = True
 
     def __init__(
         self,
@@ -87,16 +89,19 @@ class PoseTask(Task):
                 self.memory["poses"] = torch.cat(poses).cpu()
             known = self._affines(rng, count, 180, 0.2)
             found = self._answers(network.train(), self._own[picked], known, rng)
-            return _distance(found, self.memory["poses"][picked].to(found)).add(1e-4).sqrt().mean()
+            truth = sent(self.memory["poses"][picked], found.device)
+            return _distance(found, truth).add(1e-4).sqrt().mean()
 
         picked[: count // 4] = 0
         known = self._affines(rng, count, self._first_turn, 0.1)
         upright = self._upright(network, self._own[picked])
         found = self._answers(network, self._own[picked], known)
-        logs = torch.linalg.svdvals(upright[:, :-1, :-1].cpu()).add(1e-3).log().to(found)
+        # MPS has no SVD, and CUDA's waits for the host just as this does.
+        sizes = sent(torch.linalg.svdvals(upright[:, :-1, :-1].cpu()), found.device)
+        logs, same = sizes.add(1e-3).log(), torch.eye(len(known[0]), device=found.device)
         terms = {
             "equivariance": _distance(found, upright).mean(),
-            "reference": _distance(found[: count // 4], torch.eye(len(known[0])).to(found)).mean(),
+            "reference": _distance(found[: count // 4], same).mean(),
             "size": logs.square().sum(dim=1).mean(),
             "anisotropy": (logs[:, 0] - logs[:, -1]).square().mean(),
         }
@@ -134,16 +139,16 @@ class PoseTask(Task):
         rng: np.random.Generator | None = None,
     ) -> Tensor:
         """Return BA' for each B in `known`. With `rng`, parts of the images are hidden."""
-        canvases = canvases.to(next(network.parameters()).device)
-        shape = [self.blueprint.size] * self.blueprint.ndim
-        cube = sampling.lattice(known @ sampling.index_to_cube(shape), shape, canvases)
-        windows = F.grid_sample(canvases, cube.movedim(1, -1) / _CANVAS, align_corners=False)
+        device, shape = device_of(network), [self.blueprint.size] * self.blueprint.ndim
+        through = sent(known, device)
+        cube = F.affine_grid(through[:, :-1], [len(known), 1, *shape], align_corners=False)
+        windows = F.grid_sample(sent(canvases, device), cube / _CANVAS, align_corners=False)
         if rng:
-            gammas = windows.new_tensor(rng.lognormal(0, 0.2, (len(known), 1, *[1] * len(shape))))
-            windows = windows.clamp(min=0) ** gammas * self._visible(rng, cube)
+            gammas = sent(rng.lognormal(0, 0.2, (len(known), 1, *[1] * len(shape))), device)
+            windows = windows.clamp(min=0) ** gammas * self._visible(rng, cube.movedim(-1, 1))
         with mixed_precision(network, [side // 16 for side in shape]):
             poses = network(windows)
-        return poses.new_tensor(known) @ poses
+        return through @ poses
 
     def _visible(self, rng: np.random.Generator, cube: Tensor) -> Tensor:
         """Hide a random box from most images. One that reaches past the edge cuts a side off."""
@@ -151,11 +156,10 @@ class PoseTask(Task):
         shares = self._occlusion * rng.random((count, 1)) * (rng.random((count, 1)) < 0.75)
         aspects = rng.normal(0, 0.5, (count, ndim))
         halves = shares ** (1 / ndim) * np.exp(aspects - aspects.mean(axis=1, keepdims=True))
-        turns = np.array([chance.turn(rng, ndim, 180) for _ in range(count)]) / (
-            halves[..., None] + 1e-6
-        )
-        offsets = cube.flatten(2) - cube.new_tensor(rng.uniform(-0.7, 0.7, (count, ndim, 1)))
-        return ((cube.new_tensor(turns) @ offsets).abs().amax(dim=1) > 1).view_as(cube[:, :1])
+        turns = np.array([chance.turn(rng, ndim, 180) for _ in range(count)])
+        to_box = sent(turns / (halves[..., None] + 1e-6), cube.device)
+        offsets = cube.flatten(2) - sent(rng.uniform(-0.7, 0.7, (count, ndim, 1)), cube.device)
+        return ((to_box @ offsets).abs().amax(dim=1) > 1).view_as(cube[:, :1])
 
 
 def _distance(first: Tensor, second: Tensor) -> Tensor:

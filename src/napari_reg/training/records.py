@@ -41,7 +41,9 @@ def paths(out: Path) -> tuple[Path, Path]:
     return out.with_suffix(".md"), out.with_suffix(".curve.svg")
 
 
-def model_card(record: Record, name: str, blueprint: Blueprint, network: torch.nn.Module) -> str:
+def model_card(
+    record: Record, name: str, blueprint: Blueprint, network: torch.nn.Module, warning: str
+) -> str:
     facts = {
         "File": name,
         "Network": f"{blueprint.kind} {blueprint}",
@@ -61,6 +63,7 @@ def model_card(record: Record, name: str, blueprint: Blueprint, network: torch.n
     ]
     lines += [
         "",
+        *filter(None, [warning]),
         "These are the last step's weights. They are untested on images unlike the data above,",
         "and whatever terms hold for that data may hold for them.",
     ]

@@ -105,6 +105,8 @@ def list_files(source: Path, are_labels: bool = False) -> Listing:
     """Return what a folder or a CSV lists, without opening an image."""
     if not source.is_dir():
         check_exists(source, "a folder of images or a pair list")
+        if stem(source) != source.name:
+            raise InputError(f"'{source}' is one image; give a folder of them, or a pair list.")
     listing = _in_folder(source, are_labels) if source.is_dir() else _in_table(source)
     if len(listing.files) > MAX_IMAGES:
         raise InputError(f"'{source}' has over {MAX_IMAGES} images, the limit; give fewer.")
