@@ -10,7 +10,7 @@ import napari_reg as nr
 from napari_reg.cli.commands import app
 from napari_reg.recipes import read_recipe, write_preset
 from napari_reg.stages import STAGES, Deformable, LandmarkFit, Shapes
-from napari_reg.tuning import Example, Tuner, tune
+from napari_reg.tuning import Example, Tuner, read_examples, tune
 from napari_reg.tuning.examples import Score
 from napari_reg.tuning.optimiser import ConformalOptimiser
 from napari_reg.tuning.space import Space
@@ -100,6 +100,24 @@ def test_the_command_saves_a_preset_that_registers_better(tmp_path):
         for path in (stiff, out)
     )
     assert after < 0.7 * before
+
+
+def test_a_listed_transform_is_the_start_as_in_a_batch(tmp_path):
+    table, shift = bent_pairs(tmp_path, 1), nr.Affine.translation([20, 0])
+    nr.write_transform(shift, tmp_path / "far.tfm", *[nr.read_image(tmp_path / "f0.tif")] * 2)
+    plain = read_examples(table)[0].score([Deformable(steps=(1,))], "landmarks")
+    table.write_text("fixed,moving,landmarks,transform\nf0.tif,m0.tif,0.csv,far.tfm")
+    assert read_examples(table)[0].score([Deformable(steps=(1,))], "landmarks") > (5 * plain.error,)
+
+
+def test_a_trial_that_breaks_down_does_not_end_the_search(monkeypatch):
+    tuner, score = Tuner(bowls(5, 5), evaluations=4), Bowl.score
+
+    def fragile(*arguments):
+        return np.linalg.inv([[0]]) if len(tuner.trials) == 2 else score(*arguments)
+
+    monkeypatch.setattr(Bowl, "score", fragile)
+    assert [trial.error == np.inf for trial in tuner.run().trials] == [False, False, True, False]
 
 
 def test_labels_are_scored_by_dice():

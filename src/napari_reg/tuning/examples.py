@@ -12,14 +12,15 @@ import numpy as np
 from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image, Landmarks
+from napari_reg.io.listed_pair import ListedPair
 from napari_reg.io.meshes import is_shape_file, read_shape
-from napari_reg.io.pair_list import ListedPair, read_pair_list
+from napari_reg.io.pair_list import read_pair_list
 from napari_reg.pointsets.labels import label_array
 from napari_reg.quality import dice
 from napari_reg.registration import register
 from napari_reg.shapes import is_for_shapes, register_points
 from napari_reg.stages import Progress, Stage
-from napari_reg.transforms import resample
+from napari_reg.transforms import Transform, resample
 
 Measure = Literal["landmarks", "labels"]
 MAX_PAIRS = 50
@@ -43,6 +44,7 @@ class Example:
     labels: tuple[Image, Image] | None = None
     masks: tuple[Any, Any] = (None, None)
     name: str = ""
+    initial: Transform | None = None
 
     def has(self, measure: Measure) -> bool:
         if measure == "labels":
@@ -56,7 +58,8 @@ class Example:
         on_progress: Callable[[Progress], object] = lambda progress: None,
         device: str = "auto",
     ) -> Score:
-        options: dict[str, Any] = {"landmarks": self.landmarks, "on_progress": on_progress}
+        options: dict[str, Any] = {"landmarks": self.landmarks, "initial": self.initial}
+        options["on_progress"] = on_progress
         if is_for_shapes(recipe):
             result = register_points(self.fixed, self.moving, recipe, **options)
         else:
@@ -89,15 +92,14 @@ def _example(pair: ListedPair) -> Example:
     if is_shape_file(pair.fixed) or is_shape_file(pair.moving):
         first, second = pair.landmarks or pair.fixed_landmarks, pair.moving_landmarks
         marks = io.read_landmarks(first, second, format=pair.landmark_format) if first else None
-        return Example(read_shape(pair.fixed), read_shape(pair.moving), marks, name=pair.name)
+        initial = io.read_transform(pair.transform) if pair.transform else None
+        shapes = read_shape(pair.fixed), read_shape(pair.moving)
+        return Example(*shapes, marks, name=pair.name, initial=initial)
     fixed, moving, landmarks = pair.read()
-    own, other, *masks = (
-        pair.read_labels(f"{side}_{kind}")
-        for kind in ("labels", "mask")
-        for side in ("fixed", "moving")
-    )
+    own, other = pair.read_labels("fixed_labels"), pair.read_labels("moving_labels")
     labels = (_beside(own, fixed), _beside(other, moving)) if own and other else None
-    return Example(fixed, moving, landmarks, labels, (masks[0], masks[1]), pair.name)
+    initial = io.read_transform(pair.transform, fixed, moving) if pair.transform else None
+    return Example(fixed, moving, landmarks, labels, pair.read_masks(), pair.name, initial)
 
 
 def _beside(labels: Image, image: Image) -> Image:

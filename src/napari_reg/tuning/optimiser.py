@@ -44,7 +44,7 @@ class ConformalOptimiser:
         from scipy.stats import qmc
 
         if not find_spec("botorch"):
-            raise InputError("Tuning needs BoTorch; run: pip install 'napari-reg[tune]'")
+            raise InputError('Tuning needs BoTorch; run: pip install "napari-reg[tune]"')
         self.places: list[np.ndarray] = []
         self.losses: list[float] = []
         self._snapped, self._random = snapped, np.random.default_rng(seed)

@@ -202,7 +202,8 @@ class Tuner:
         """A lower error is no gain if it is bought with folds."""
         try:
             scores = self._scores(recipe, pairs, patience)
-        except InputError:  # these settings do not suit a pair that the default did
+        except (InputError, np.linalg.LinAlgError, MemoryError, RuntimeError):
+            # The default worked, so these settings are at fault. The search so far must survive.
             return math.inf
         limits = (max(default.folded_share, _MAX_FOLDED) for default in defaults)
         folds = any(score.folded_share > limit for score, limit in zip(scores, limits))
