@@ -46,11 +46,11 @@ def test_cell_centres_align_the_images_that_they_lie_on(window, dock, press, tmp
     for combo, place in zip(dock.choices.images.values(), (1, 2)):
         combo.setCurrentIndex(place)
     press(dock, dock.go)
-    assert dock.verdict.text().startswith("OK")
-    shared = dock.layer.data[:, 1] < 0.8 * fixed[:, 0].max()
-    misses = truth(dock.layer.data[shared, ::-1]) + 500 - moving[shared]
+    assert dock.report.verdict.text().startswith("OK")
+    shared = dock.report.layer.data[:, 1] < 0.8 * fixed[:, 0].max()
+    misses = truth(dock.report.layer.data[shared, ::-1]) + 500 - moving[shared]
     assert np.linalg.norm(misses, axis=1).mean() < 1.5
-    assert len(np.unique(dock.layer.face_color, axis=0)) > 20
+    assert len(np.unique(dock.report.layer.face_color, axis=0)) > 20
     press(dock, dock.warp)
     assert window.layers[-1].name == "b image on <b>a image"
     press(dock, dock.save, tmp_path / "out")
@@ -64,14 +64,14 @@ def test_labels_give_a_table_and_a_cancelled_run_changes_nothing(window, dock, p
         window.add_labels(data, **settings)
     press(dock, dock.presets.load, write_preset([Shapes(rings=4)], tmp_path / "mine.json"))
     press(dock, dock.go)
-    assert dock.outcome.result.recipe[0].rings == 4
-    assert float(dock.table.item(2, 3).text()) == pytest.approx(60, abs=4)
-    outcome, layers = dock.outcome, list(window.layers)
+    assert dock.report.outcome.result.recipe[0].rings == 4
+    assert float(dock.report.table.item(2, 3).text()) == pytest.approx(60, abs=4)
+    outcome, layers = dock.report.outcome, list(window.layers)
     dock.go.click()
     dock.presets._read(tmp_path / "missing.json")  # which must not hide Cancel
     assert dock.cancel.isVisibleTo(dock)
     press(dock, dock.cancel)
-    assert (dock.outcome, list(window.layers)) == (outcome, layers)
+    assert (dock.report.outcome, list(window.layers)) == (outcome, layers)
 
 
 def test_surfaces_from_files_come_to_lie_on_each_other(window, dock, press, tmp_path):
@@ -79,7 +79,7 @@ def test_surfaces_from_files_come_to_lie_on_each_other(window, dock, press, tmp_
     for name, vertices in ("a.ply", points), ("b.obj", motion(3)(points)):
         window.open(nr.write_shape(nr.Shape(vertices, faces), tmp_path / name), plugin="napari-reg")
     press(dock, dock.go)
-    np.testing.assert_allclose(dock.layer.vertices, window.layers[0].vertices, atol=1)
+    np.testing.assert_allclose(dock.report.layer.vertices, window.layers[0].vertices, atol=1)
 
 
 def test_a_tuned_preset_is_saved_and_then_runs_in_the_register_dock(user, press, tmp_path):

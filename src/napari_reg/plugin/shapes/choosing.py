@@ -10,12 +10,9 @@ from napari.layers import Labels, Layer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_reg.plugin.shapes.layers import SHAPE_LAYERS, Source, source_of
+from napari_reg.plugin.shapes.layers import MADE, SHAPE_LAYERS, Source, source_of
 from napari_reg.plugin.widgets import Combo, caption, column, row
 from napari_reg.workspace import SIDES, Side
-
-# In the metadata of the layers that the dock adds, which are never chosen unasked.
-MADE = "napari_reg_aligned"
 
 
 class Choices(QWidget):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Points, Surface
 
 from napari_reg.errors import InputError
@@ -21,6 +22,8 @@ from napari_reg.samples.creature import Creature
 from napari_reg.transforms import Affine
 
 SHAPE_LAYERS = (Points, Surface, Labels)
+# In the metadata of the layers that the dock adds, which are never chosen unasked.
+MADE = "napari_reg_aligned"
 
 
 @dataclass(frozen=True)
@@ -62,14 +65,18 @@ def source_of(layer: Layer, image_layer: Layer | None, position: tuple[float, ..
     return Source(layer, shape, from_data, on)
 
 
-def layer_beside(
-    fixed: Source, shape: Shape, name: str, colours: np.ndarray | None = None
-) -> LayerData:
+def layer_beside(fixed: Source, shape: Shape, name: str) -> LayerData:
     """Return a shape of the fixed world as a layer that lies with the fixed one."""
     place = placement(fixed.layer, shape.ndim)
     rows = matrices.apply(place @ np.linalg.inv(fixed.from_data), shape.points)
     settings = {"name": name, "units": fixed.layer.units[-shape.ndim :]}
-    return _layer(rows, shape.faces, settings, colours)
+    return _layer(rows, shape.faces, settings)
+
+
+def add_layer(viewer: ViewerModel, data: LayerData) -> Layer:
+    layer = Layer.create(*data)
+    layer.metadata[MADE] = True
+    return viewer.add_layer(layer)
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
@@ -88,19 +95,12 @@ def creature() -> list[LayerData]:
     moved = Affine.similarity((20, -30, 110), shift=(30, 130, 0))(animal.posed(other, 3))
     return [
         _layer(points[:, ::-1], None, {"name": f"{name} (simulated)", "face_color": colour})
-        for name, points, colour in (("standing", standing, "lime"), ("moved", moved, "magenta"))
+        for name, points, colour in (("standing", standing, "grey"), ("moved", moved, "magenta"))
     ]
 
 
-def _layer(
-    rows: np.ndarray, faces: Any, settings: dict[str, Any], colours: np.ndarray | None = None
-) -> LayerData:
+def _layer(rows: np.ndarray, faces: Any, settings: dict[str, Any]) -> LayerData:
     if faces is not None:
-        return (rows, faces), settings | {"shading": "smooth", "vertex_colors": colours}, "surface"
+        return (rows, faces), settings | {"shading": "smooth"}, "surface"
     size = 0.6 * Cloud(rows, np.zeros(len(rows), int)).spacing
-    looks = {
-        "size": size or 1,
-        "border_width": 0,
-        "face_color": "white" if colours is None else colours,
-    }
-    return rows, looks | settings, "points"
+    return rows, {"size": size or 1, "border_width": 0} | settings, "points"
