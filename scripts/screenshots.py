@@ -1,24 +1,29 @@
 """Make the pictures in docs/images from the built-in samples, in a real window.
 
-xvfb-run -a -s "-screen 0 1366x768x24" python scripts/screenshots.py
+xvfb-run -a -s "-screen 0 1366x768x24" python scripts/screenshots.py [collagen slides ...]
 """
 
 from __future__ import annotations
 
+import json
 import os
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import napari
 import numpy as np
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_reg import io
 from napari_reg.plugin.launch import open_dock
+from napari_reg.plugin.layers.showing import layer_data
 from napari_reg.plugin.sections.loading import Chooser
 from napari_reg.samples import SAMPLES
+from napari_reg.samples.slide import slide_pair
 from napari_reg.transforms import fit_transform
 from napari_reg.workspace import edits
 
@@ -26,14 +31,15 @@ FOLDER = Path(__file__).parents[1] / "docs" / "images"
 
 
 class Studio:
-    def __init__(self, sample: str, theme: str) -> None:
+    def __init__(self, sample: str | None, theme: str) -> None:
         self.viewer = napari.Viewer(title="napari-reg")
         self.viewer.theme = theme
         self.viewer.window.resize(1366, 730)
         self.dock = open_dock(self.viewer)
-        self.dock.pair.sample_buttons[sample].click()
-        self.wait()
-        self.work, self.sample = self.dock.bench.work, SAMPLES[sample]()
+        if sample:
+            self.dock.pair.sample_buttons[sample].click()
+            self.wait()
+            self.work, self.sample = self.dock.bench.work, SAMPLES[sample]()
 
     def wait(self) -> None:
         for _ in range(3):
@@ -50,7 +56,7 @@ class Studio:
         self.dock.window().grab().save(str(path))
 
     def close(self) -> None:
-        self.dock.keeper.forget(self.work)
+        self.dock.keeper.forget(self.dock.bench.work)
         self.dock.shut_down()
         self.viewer.close()
 
@@ -142,10 +148,52 @@ def checking() -> None:
     studio.close()
 
 
+def slides() -> None:
+    studio, truth = Studio(None, "dark"), slide_pair(4800, degrees=70, mirrored=True)
+    dock, camera, pixels = studio.dock, studio.viewer.scene.camera, truth.fixed.data[...]
+    loose = np.s_[1150:1750, 2100:2700]
+    pixels[loose] = np.rot90(pixels[loose]).copy()
+    for side, image in (("fixed", truth.fixed.replace(data=pixels)), ("moving", truth.moving)):
+        dock.pairing.choose(side, dock.pairing.add(layer_data(image.with_pyramid())))
+    studio.wait()
+    dock.registering.go.click()
+    dock.check.extra.setCurrentText("Support")
+    studio.shoot("slides-support")
+
+    dock.check.extra.setCurrentIndex(0)
+    dock.check.blend.setCurrentText("Checkerboard")
+    whole, camera.zoom = camera.zoom, 2.5
+    studio.shoot("slides-cells")
+
+    def region(name: str, x: int, y: int, radius: int, colour: list[int]) -> dict[str, object]:
+        turns = np.linspace(0, 2 * np.pi, 40)[:-1]
+        ring = (x + 1j * y + radius * (1 + 0.15 * np.sin(3 * turns)) * np.exp(1j * turns))[:, None]
+        outline = {"type": "Polygon", "coordinates": [np.hstack([ring.real, ring.imag]).tolist()]}
+        return {
+            "type": "Feature",
+            "geometry": outline,
+            "properties": {"name": name, "color": colour},
+        }
+
+    camera.zoom, carrier = whole, dock.export.annotations
+    regions = (
+        region("Tumour", 2000, 2900, 550, [200, 0, 0]),
+        region("Stroma", 2800, 1600, 400, [0, 90, 200]),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        (drawn := Path(folder, "he.geojson")).write_text(json.dumps(regions))
+        carrier.take([drawn])
+        with mock.patch.object(
+            QFileDialog, "getSaveFileName", return_value=(f"{folder}/on-ihc", "")
+        ):
+            carrier.sides["fixed"].click()
+        studio.shoot("slides-carried")
+    studio.close()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as state:
         os.environ["NAPARI_REG_STATE"] = state
-        collagen()
-        hard_pair()
-        neurosurgery()
-        checking()
+        for scene in (collagen, hard_pair, neurosurgery, checking, slides):
+            if scene.__name__ in sys.argv or not sys.argv[1:]:
+                scene()

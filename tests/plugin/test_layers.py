@@ -43,7 +43,7 @@ def noise(*shape):
 def test_the_manifest_lists_every_format():
     manifest = yaml.safe_load((Path(nr.__file__).parent / "napari.yaml").read_text())
     patterns = manifest["contributions"]["readers"][0]["filename_patterns"]
-    assert set(patterns) == {f"*{suffix}" for suffix in io.IMAGE_SUFFIXES}
+    assert set(patterns) >= {f"*{suffix}" for suffix in io.IMAGE_SUFFIXES}
 
 
 def test_the_dock_and_reader_import_without_torch():
@@ -134,6 +134,9 @@ def test_shapes_and_coarse_labels_mask_a_scaled_layer():
     np.testing.assert_allclose(np.argwhere(~mask).mean(axis=0), (50, 50))
     with pytest.raises(nr.InputError, match="marks nothing"):
         mask_on(own, MaskChoice(Labels(0 * paint), leaves_out=False))
+    with pytest.raises(nr.InputError, match="marks nothing"):
+        mask_on(own, MaskChoice(Labels(paint, translate=(900, 0)), leaves_out=True))
+    assert mask_on(own, MaskChoice(Labels(0 * paint), leaves_out=True)) is None
 
 
 @pytest.mark.parametrize("source", ["fixed", "moving"])

@@ -80,6 +80,7 @@ def test_from_loading_to_inspecting_the_warp(user, sample, tmp_path):
     in_slice = viewer.layers["Landmarks"].border_color[:16, 3] > 0
     assert in_slice[errors.argmax()]
     assert in_slice.sum() < 8
+    assert viewer.layers["Landmarks"].size.argmax() == errors.argmax()
 
     # The warp: maps inside the fan alone, and labels that follow.
     for title in ("Displacement", "Grid", "Arrows", "Jacobian"):
@@ -89,7 +90,7 @@ def test_from_loading_to_inspecting_the_warp(user, sample, tmp_path):
     assert 0.8 < np.nanmedian(jacobian) < 1.25
     assert np.isnan(jacobian[0, 0])
     assert "moving larger" in dock.check.legend.legend.high
-    assert "No folds" in dock.check.figures.notes.text()
+    assert "no folds" in dock.check.figures.notes.text()
 
     grid = sample.moving.grid
     tumour = np.linalg.norm(grid.points() - pairs.moving[0], axis=-1) < 6
@@ -101,6 +102,7 @@ def test_from_loading_to_inspecting_the_warp(user, sample, tmp_path):
     user.click(dock.export.apply)
     carried = viewer.layers["tumour on fixed"]
     assert set(np.unique(carried.data)) == {0, 7}
+    assert not viewer.layers["tumour"].visible
     middle = carried.data_to_world(np.argwhere(carried.data).mean(axis=0))
     there = (user.work.taken["fixed"].to_world @ np.append(middle, 1))[:3]
     assert np.linalg.norm(there - pairs.fixed[0]) < 2

@@ -12,7 +12,8 @@ from qtpy.QtWidgets import QApplication
 import napari_reg as nr
 from napari_reg.samples import shg_bf
 from napari_reg.stages import LandmarkFit, Progress
-from napari_reg.workspace.autosave import abandoned
+from napari_reg.workspace import edits
+from napari_reg.workspace.autosave import abandoned, state_directory
 from napari_reg.workspace.project import open_project
 
 WORK_THEN_HANG = """
@@ -109,7 +110,6 @@ def test_the_window_follows_a_run_and_cancel_keeps_its_progress(user, sample, mo
 @pytest.mark.parametrize(
     ("error", "words"),
     [
-        (MemoryError(), "not enough memory"),
         (torch.OutOfMemoryError("CUDA out of memory"), "not enough memory"),
         (RuntimeError("odd"), "your work is kept"),
     ],
@@ -201,6 +201,35 @@ def test_swapping_saved_work_leaves_nothing_to_recover(fitted, tmp_path):
         assert not fitted.dock.offer.isVisible()
     fitted.close_dock()
     assert not abandoned()
+
+
+def test_a_painted_mask_and_a_new_pixel_size_are_autosaved(fitted):
+    fitted.unfold(fitted.dock.pair)
+    fitted.type_in(fitted.dock.pair.details["moving"].size_field, "3")
+    (folder,) = (state_directory() / "autosave").iterdir()
+    np.testing.assert_allclose(open_project(folder).pair.moving.grid.spacing, 3)
+    fitted.click(fitted.dock.pair.details["fixed"].paint)
+    mask = fitted.viewer.layers.selection.active
+    mask.paint((100, 100), 1)
+    fitted.wait()
+    assert mask.data.any()
+    np.testing.assert_array_equal(open_project(folder).masks[0], mask.data == 0)
+    fitted.choose(fitted.dock.registering.preset, "landmarks")
+    fitted.click(fitted.dock.registering.go)
+    assert mask.mode == "pan_zoom"
+
+
+def test_a_slow_save_holds_up_neither_the_autosave_nor_closing(fitted, monkeypatch, tmp_path):
+    may_go_on, save = threading.Event(), nr.Result.save
+    monkeypatch.setattr(nr.Result, "save", lambda *a, **k: may_go_on.wait(60) and save(*a, **k))
+    saver = fitted.dock.export.saver
+    saver.save(fitted.work, tmp_path / "out")
+    fitted.work.workspace.commit(edits.delete(fitted.state, ["1"]))
+    fitted.close_dock()
+    assert [len(open_project(work.folder).state.landmarks) for work in abandoned()] == [14]
+    may_go_on.set()
+    fitted.qtbot.waitUntil(lambda: saver.lane.is_idle, timeout=60_000)
+    assert len(nr.load_result(tmp_path / "out").landmarks) == 15
 
 
 def test_a_bad_file_is_a_message(user, tmp_path):

@@ -151,9 +151,16 @@ def test_rolled_axes_keep_the_slices_the_framing_and_the_head_up(user):
     assert user.viewer.dims.nsteps == (40, 30, 20)
     lit = user.viewer.screenshot(canvas_only=True, flash=False)[..., 1] > 128
     assert lit.mean() > 0.03
+    sides = user.viewer.canvas.overlays["napari_reg_sides"]
+    assert sides.text == "Patient's anterior at the left, superior at the top"
     assert np.argwhere(lit)[:, 0].mean() < len(lit) / 3
+    user.viewer.dims.order = (0, 1, 2)
+    user.wait()
+    assert sides.text == "Patient's right at the left, anterior at the top"
+    user.viewer.dims.roll()
+    user.wait()
     user.close_dock()
-    assert user.viewer.scene.camera.orientation2d[0] == "down"
+    assert (user.viewer.scene.camera.orientation2d[0], sides.visible) == ("down", False)
     user.viewer.dims.order = (0, 1, 2)
 
 

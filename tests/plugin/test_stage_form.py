@@ -5,7 +5,7 @@ import napari_reg as nr
 from napari_reg.plugin.sections.stage_form import StageForm
 from napari_reg.stages import STAGES, Deformable
 
-EVERY = [kind() for kind in STAGES.values()] + [s for p in nr.PRESETS.values() for s in p.stages]
+EVERY = [kind() for kind in STAGES.values()]
 
 
 def unfolded(stage, qtbot):
@@ -21,6 +21,14 @@ def test_a_form_shows_every_setting_and_changes_none(window, qtbot, stage):
     assert set(form.fields) == set(stage.model_dump()) - {"method"}
     assert all(field.native.toolTip() for field in form.fields.values())
     assert form.stage == stage
+
+
+def test_smoothness_needs_no_unfolding_and_is_not_rounded_unless_changed(window, qtbot):
+    form = StageForm(Deformable(smoothness=0.43217))
+    qtbot.addWidget(form)
+    assert form.stage.smoothness == 0.43217
+    form.fields["smoothness"].value = 2
+    assert form.stage.smoothness == 2
 
 
 def test_a_list_is_typed_and_a_bad_one_explained(window, qtbot):

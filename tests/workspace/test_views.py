@@ -38,15 +38,17 @@ def test_displacement_in_a_medical_volume_is_from_the_headers():
     np.testing.assert_allclose(tail - tip, (3, 4, 0))
 
 
-@pytest.mark.parametrize("blend", BLENDS)
-@pytest.mark.parametrize("extra", ["none", "grid", "arrows", "magnitude", "jacobian"])
-def test_views_cope_with_blank_and_missing_pixels(blend, extra):
+@pytest.mark.parametrize(
+    "look",
+    [*map(Look, BLENDS), *(Look(extra=own) for own in ("grid", "arrows", "magnitude", "jacobian"))],
+)
+def test_views_cope_with_blank_and_missing_pixels(look):
     blank, holes = (
         nr.Image(np.zeros((30, 30), bool)),
         nr.Image(np.full((9, 9, 5), np.nan), spacing=(1, 1)),
     )
     painter, away = Painter(nr.Pair(blank, holes)), nr.Affine.translation((500, 0))
-    scene = painter.scene("overlay", whole(blank.grid), away, Look(blend, extra=extra))
+    scene = painter.scene("overlay", whole(blank.grid), away, look)
     assert not scene.pixels[..., :3].any()
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from napari.components import ViewerModel
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_reg.plugin.lane import Lane
+from napari_reg.plugin.lane import Lane, delayed
 from napari_reg.plugin.layers.taking import Taken
 from napari_reg.workspace import Side, State, Workspace
 from napari_reg.workspace.guidance import matches_of
@@ -27,7 +27,8 @@ from napari_reg.workspace.views.scene import Look, Painter, natural_blend
 View = Literal["overlay", "layers", "side by side", "overlaid", "compared"]
 
 # A look at a run takes processor time from it, so the next waits for a multiple of that time.
-_LEAST_PAUSE, _PAUSE_PER_LOOK = 0.25, 10
+# Without a GPU even moving the progress bar is dear, as Qt then draws the whole window.
+_LEAST_PAUSE, _PAUSE_PER_LOOK, _LONGEST_SILENCE = 0.3, 12, 1.5
 
 
 class Work:
@@ -84,9 +85,11 @@ class Bench(QObject):
         self.drawing, self.measuring, self.judging = self._lanes
         self.chores = Lane(self.complain)
         self._looked_at = self._next_look = self._next_report = 0.0
-        self._watch = _timer(self, 20, self._look_at_run)
-        self._measure_soon = _timer(self, 100, self._measure, once=True)
-        self._flicker = _timer(self, 500, self._flip)
+        self._watch, self._flicker = QTimer(self), QTimer(self)
+        self._watch.timeout.connect(self._look_at_run)
+        self._flicker.timeout.connect(self._flip)
+        self._measure_soon = delayed(self, self._measure)
+        self.is_closed = False
         self._shows_moving = False
 
     @property
@@ -125,8 +128,7 @@ class Bench(QObject):
 
     def await_drawing(self) -> None:
         """Give the pictures asked for a moment, so that the window is redrawn once, not twice."""
-        if not self._watch.isActive():
-            self.drawing.linger(0.04)
+        self.drawing.linger(0.04)
 
     def open(self, work: Work | None) -> None:
         if old := self.work:
@@ -151,6 +153,7 @@ class Bench(QObject):
 
     def close(self) -> None:
         self.open(None)
+        self.is_closed = True
         self._flicker.stop()
         for lane in self._lanes:
             lane.close()
@@ -208,30 +211,32 @@ class Bench(QObject):
         self.warn(explain(error))
 
     def _on_changed(self) -> None:
+        if self._is_still or (self.work and self.work.workspace.run):
+            self._measure()
+        elif not self._measure_soon.isActive():  # a drag
+            self._measure_soon.start(100)
         self.changed.emit()
-        if self.work and not self._measure_soon.isActive():
-            is_drag = not (self._is_still or self.work.workspace.run)
-            self._measure_soon.start(100 if is_drag else 0)
 
     def _on_settled(self) -> None:
         if self.work and self.work.workspace.run and not self._watch.isActive():
-            self._next_look = time.monotonic() + _LEAST_PAUSE
-            self._watch.start()
+            self._looked_at = 0.0
+            self._next_look = self._next_report = time.monotonic() + _LEAST_PAUSE
+            self._watch.start(20)
         self.settled.emit()
 
     def _look_at_run(self) -> None:
         workspace, now = self.work and self.work.workspace, time.monotonic()
         if not (workspace and workspace.run):
             return self._watch.stop()
-        if not (self.drawing.is_idle and self.measuring.is_idle) and self._looked_at:
-            self._next_look = max(self._next_look, now + _PAUSE_PER_LOOK * (now - self._looked_at))
-        else:
-            self._looked_at = 0.0
-        if workspace.run.is_over or now > self._next_look:
-            self._looked_at, self._next_look = now, now + _LEAST_PAUSE
+        if self._looked_at:  # a look lasts until the first tick after it has reached the screen
+            self._next_look = now + max(_LEAST_PAUSE, _PAUSE_PER_LOOK * (now - self._looked_at))
+            if self.drawing.is_idle and self.measuring.is_idle:
+                self._looked_at = 0.0
+        if workspace.run.is_over or now >= self._next_look:
+            self._looked_at = self._next_report = now
             workspace.poll()
-        if now == self._looked_at or now > self._next_report:
-            self._next_report = now + 2 * _LEAST_PAUSE
+        if now >= self._next_report:
+            self._next_report = now + _LONGEST_SILENCE
             self.progressed.emit()
 
     def stop_run(self) -> None:
@@ -256,11 +261,3 @@ class Bench(QObject):
     def _flip(self) -> None:
         self._shows_moving = not self._shows_moving
         self.restyled.emit()
-
-
-def _timer(parent: QObject, interval: int, slot: Callable[[], None], once: bool = False) -> QTimer:
-    timer = QTimer(parent)
-    timer.setInterval(interval)
-    timer.setSingleShot(once)
-    timer.timeout.connect(slot)
-    return timer

@@ -69,7 +69,6 @@ class Dock(QWidget):
         self.drops.take(is_landmark_file, self.landmarks.files.take)
         self.drops.watch(self)
         self.check.loader.loaded.connect(lambda: self.registering.onward.setChecked(True))
-        self._is_closed = False
         self._lay_out()
         self.bench.told.connect(self._tell)
         self.bench.restyled.connect(self._open_panes)
@@ -81,7 +80,7 @@ class Dock(QWidget):
     def is_idle(self) -> bool:
         """Whether the screen and the autosave have caught up with everything."""
         parts = self.bench, self.pairing, self.canvas, self.keeper, self.check.figures.judge
-        return all(part.is_idle for part in (*parts, self.drops))
+        return all(part.is_idle for part in (*parts, self.drops, self.export.saver.lane))
 
     def register_when_shown(self) -> None:
         """Register once the overlay is on screen, so that it is seen to move."""
@@ -94,8 +93,7 @@ class Dock(QWidget):
 
     def shut_down(self) -> None:
         """Stop any run, autosave, and leave the viewer as it was found."""
-        if not self._is_closed:
-            self._is_closed = True
+        if not self.bench.is_closed:
             self.drops.close()
             self.registering.presets.shut_down()
             self.pairing.close()

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_reg.io.images import is_image
 from napari_reg.plugin.bench import Bench
+from napari_reg.plugin.lane import delayed
 
 Action = Callable[[list[Path]], object]
 
@@ -26,9 +27,7 @@ class Drops(QObject):
         self._waiting: list[Callable[[], object]] = []
         self._others: list[Path] = []
         self._watched: dict[QWidget, bool] = {}  # and whether each took drops already
-        self._soon = QTimer(self)
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._act)
+        self._soon = delayed(self, self._act)
         bench.opened.connect(self._soon.start)
 
     @property

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_reg.geometry import Pair
 from napari_reg.plugin.bench import Bench
+from napari_reg.plugin.lane import delayed
 from napari_reg.quality import Verdict
 from napari_reg.transforms import Transform
 from napari_reg.workspace import State
@@ -21,9 +22,7 @@ class Judge(QObject):
         super().__init__()
         self.bench = bench
         self._latest: dict[Transform, Verdict] = {}
-        self._soon = QTimer(self)
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._start)
+        self._soon = delayed(self, self._start)
         bench.changed.connect(self._put_off)
 
     @property

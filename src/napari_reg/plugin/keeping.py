@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
-from napari_reg.errors import InputError
 from napari_reg.plugin.bench import Bench, Work
+from napari_reg.plugin.lane import delayed
 from napari_reg.plugin.layers.taking import origin_of
 from napari_reg.plugin.pairing import Pairing
 from napari_reg.workspace import Workspace
@@ -27,14 +26,12 @@ class Keeper(QObject):
         self._work: Work | None = None
         self._autosaves: dict[object, Autosave] = {}  # by each work's identity
         self._held: dict[object, Work] = {}  # within reach, so not offered for recovery
-        self._kept: tuple[int, int] = (1, 0)
-        self._soon = QTimer(self)
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._autosave)
+        self._kept: Snapshot | None = None  # the work as it was last autosaved, or opened
+        self._soon = delayed(self, self._autosave)
         bench.opened.connect(self._on_opened)
         pairing.changed.connect(self._let_go)
-        bench.settled.connect(self._on_settled)
-        bench.progressed.connect(self._on_settled)
+        for signal in (bench.settled, bench.progressed, pairing.masked):
+            signal.connect(self._on_settled)
         self._look_for_abandoned()
 
     @property
@@ -42,14 +39,14 @@ class Keeper(QObject):
         return not self._soon.isActive()
 
     def save(self, work: Work, folder: Path) -> None:
-        work.folder = folder = folder.parent if folder.name == INDEX else folder
-        with suppress(InputError):  # a mask with nothing painted yet must not stop the save
-            self.pairing.read_masks(work)
+        folder = folder.parent if folder.name == INDEX else folder
+        self.pairing.read_masks(work, strict=False)
         snapshot, autosave = Snapshot.of(work.workspace), self._autosave_of(work)
         self._autosave()
 
         def write() -> None:
             Project(folder).save(snapshot)
+            work.folder = folder
             autosave.discard()
 
         self.bench.chores.submit(write, lambda _: self.bench.tell(f"Saved the work in {folder}"))
@@ -91,9 +88,12 @@ class Keeper(QObject):
 
     def _on_opened(self) -> None:
         self._autosave()
-        self._work = self.bench.work
-        self._kept = _position(self._work) if self._work else (1, 0)
+        old, self._work = self._work, self.bench.work
         if self._work:
+            # A new pixel size or channel changes work that was begun, and is autosaved too.
+            is_begun = len(self._work.workspace.history.states) > 1
+            if not (old and old.identity is self._work.identity and is_begun):
+                self._kept = Snapshot.of(self._work.workspace)
             is_back = self._work.identity in self._autosaves.keys() - self._held.keys()
             self._held[self._work.identity] = self._work
             if is_back:
@@ -103,22 +103,25 @@ class Keeper(QObject):
     def _let_go(self) -> None:
         """Offer the work that choosing its layers again would no longer bring back."""
         for work in list(self._held.values()):
-            if work is not self._work and not self.pairing.can_return_to(work):
+            if work is not self._work and not self.pairing.shelf.can_return_to(work):
                 autosave = self._autosave_of(self._held.pop(work.identity))
                 is_needed = _is_worth_recovering(work)
                 self.bench.chores.submit(autosave.release if is_needed else autosave.discard)
                 self._look_for_abandoned()
 
     def _on_settled(self) -> None:
-        if self._work and _position(self._work) != self._kept and not self._soon.isActive():
+        if self._unkept() and not self._soon.isActive():
             self._soon.start(300)
+
+    def _unkept(self) -> Snapshot | None:
+        now = Snapshot.of(self._work.workspace) if self._work else None
+        return now if now and self._kept and not now.is_same(self._kept) else None
 
     def _autosave(self) -> None:
         self._soon.stop()
-        if (work := self._work) and _position(work) != self._kept:
-            self._kept, autosave = _position(work), self._autosave_of(work)
-            job = partial(autosave.save, Snapshot.of(work.workspace))
-            self.bench.chores.submit(job, key=autosave)
+        if self._work and (now := self._unkept()):
+            self._kept, autosave = now, self._autosave_of(self._work)
+            self.bench.chores.submit(partial(autosave.save, now), key=autosave)
 
     def _look_for_abandoned(self) -> None:
         held = {self._autosave_of(work).folder for work in self._held.values()}
@@ -135,7 +138,3 @@ def _is_worth_recovering(work: Work) -> bool:
     if origin and origin.sample and all(state.landmarks is first.landmarks for state in rest):
         return False
     return not rest or any(state.label != SWAPPED for state in rest)
-
-
-def _position(work: Work) -> tuple[int, int]:
-    return len(work.workspace.history.states), work.workspace.history.index

@@ -1,4 +1,4 @@
-"""Slow work, off the window's thread."""
+"""Work that is done later, or off the window's thread."""
 
 from __future__ import annotations
 
@@ -7,10 +7,18 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
-from qtpy.QtCore import QObject, Signal
-from threadpoolctl import threadpool_limits
+from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_reg.deferred import torch
+from napari_reg.geometry.tiling import keep_to_one_core
+
+
+def delayed(parent: QObject, slot: Callable[[], object]) -> QTimer:
+    """Return a timer that calls `slot` once. Starting it again meanwhile puts the call off."""
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.timeout.connect(slot)
+    return timer
 
 
 class Lane(QObject):
@@ -25,7 +33,7 @@ class Lane(QObject):
     def __init__(self, on_error: Callable[[Exception], object], *, one_core: bool = False) -> None:
         super().__init__()
         self._on_error = on_error
-        self._worker = ThreadPoolExecutor(1, "napari-reg", _keep_to_one_core if one_core else None)
+        self._worker = ThreadPoolExecutor(1, "napari-reg", _start_on_one_core if one_core else None)
         self._waiting: dict[Hashable, tuple[Callable[[], Any], Callable[[Any], object]]] = {}
         self._owed = 0
         self._last: list[Future[None]] = []
@@ -79,7 +87,7 @@ class Lane(QObject):
             self._owed -= 1
 
 
-def _keep_to_one_core() -> None:
-    """For this thread alone. Idle OpenMP workers spin, which would slow a run and the window."""
-    torch.get_num_threads()  # has torch set the thread up now, and not over our limit later
-    threadpool_limits(1, user_api="openmp")
+def _start_on_one_core() -> None:
+    """Idle OpenMP workers spin, which would slow a run and the window."""
+    torch.get_num_threads()  # imports torch, without which there is nothing to limit
+    keep_to_one_core()

@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from pathlib import Path
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from napari.layers import Image as ImageLayer
 from napari.layers import Labels, Layer
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
-from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.canvas.view_layers import is_ours
+from napari_reg.plugin.lane import delayed
 from napari_reg.plugin.layers import taking
-from napari_reg.plugin.layers.masking import MaskChoice, blank_mask, mask_on
+from napari_reg.plugin.layers.masking import MaskChoice, mask_layer, mask_on
 from napari_reg.plugin.layers.showing import LayerData, layer_data, named_apart
 from napari_reg.plugin.layers.taking import Choice, Taken
-from napari_reg.plugin.reader import sample_layers
+from napari_reg.plugin.layers.watching import LayerWatcher
+from napari_reg.plugin.shelf import Shelf
 from napari_reg.workspace import SIDES, Side, Workspace
-from napari_reg.workspace.regridding import regridded, swap_landmarks
+from napari_reg.workspace.regridding import swap_landmarks
 from napari_reg.workspace.state import other
 
 PICTURES = (ImageLayer, Labels)
-_WATCHED = ("data", "scale", "translate", "rotate", "shear", "affine", "units")
 
 
 class Pairing(QObject):
     changed = Signal()  # the layers on offer, or those chosen
+    masked = Signal()  # the workspace has been given the masks as they are now
 
     def __init__(self, bench: Bench) -> None:
         super().__init__()
@@ -37,30 +38,29 @@ class Pairing(QObject):
         self.chosen: dict[Side, tuple[Layer, Choice]] = {}
         self.masks: dict[Side, MaskChoice] = {}
         self.contrast: Layer | None = None  # a second one of the moving image
-        self._earlier: dict[tuple[object, ...], Work] = {}
+        self.shelf = Shelf()
         self._flattened: dict[Layer, Choice] = {}  # and how each was read before
         self._new: list[Layer] = list(self.layers)
         self._taken: dict[tuple[Layer, Choice], Taken] = {}
-        self._soon = QTimer(self)
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._catch_up)
+        self._soon = delayed(self, self._catch_up)
+        self._masks_soon = delayed(self, self._follow_masks)
         self._soon.start(0)
-        for event, slot in self._list_events():
-            event.connect(slot)
-        for layer in self.layers:
-            self._watch(layer, "connect")
+        self._watcher = LayerWatcher(self.layers)
+        self._watcher.added.connect(self._on_added)
+        self._watcher.removed.connect(self._on_removed)
+        self._watcher.renamed.connect(self.changed)
+        self._watcher.restyled.connect(self._on_restyled)
+        self._watcher.edited.connect(self._on_edited)
+        self._watcher.painted.connect(self._on_painted)
 
     @property
     def is_idle(self) -> bool:
-        return not self._soon.isActive()
+        return not (self._soon.isActive() or self._masks_soon.isActive())
 
     def close(self) -> None:
         self._soon.stop()
-        self._earlier = {}
-        for event, slot in self._list_events():
-            event.disconnect(slot)
-        for layer in self.layers:
-            self._watch(layer, "disconnect")
+        self._watcher.close()
+        self.shelf = Shelf()
 
     def on_offer(self, kinds: Any = ImageLayer) -> list[Layer]:
         return [layer for layer in self.layers if isinstance(layer, kinds) and not is_ours(layer)]
@@ -92,14 +92,6 @@ class Pairing(QObject):
                 self.chosen[side] = layer, self._choice_at(layer, ndim)
         self._update()
 
-    def can_return_to(self, work: Work) -> bool:
-        """Whether choosing its layers as they are now would bring `work` back."""
-        is_known = any(own.identity is work.identity for own in self._earlier.values())
-        return is_known and all(
-            taking.levels_of(taken.layer)[0].shape == taken.data.shape
-            for taken in work.taken.values()
-        )
-
     def layer(self, side: Side) -> Layer | None:
         return self.chosen[side][0] if side in self.chosen else None
 
@@ -112,24 +104,6 @@ class Pairing(QObject):
         if before:
             self.bench.attempt(lambda work: swap_landmarks(before.workspace, work.workspace))
 
-    def open_file(self, side: Side, path: Path) -> None:
-        self.bench.tell(f"Opening {path.name}…")
-
-        def show(data: LayerData) -> None:
-            self.bench.tell("")
-            self.choose(side, self.add(data))
-
-        self.bench.chores.submit(lambda: layer_data(io.read_image(path)), show)
-
-    def open_sample(self, key: str) -> None:
-        def show(both: list[LayerData]) -> None:
-            self.bench.tell("")
-            self._new += [self.add(data) for data in both]
-            self._catch_up()
-
-        self.bench.tell("Making the sample…")
-        self.bench.chores.submit(lambda: sample_layers(key), show)
-
     def adopt(self, workspace: Workspace) -> None:
         """Show work that was read from a folder. Its masks become layers again."""
         taken, self.masks = {}, {}
@@ -139,9 +113,7 @@ class Pairing(QObject):
             self.chosen[side] = layer, self._first_choice(layer)
             taken[side] = self._take(*self.chosen[side])
             if mask is not None:
-                grid = image.grid.resized(mask.shape)  # a slide's mask is coarser
-                labels = Image(mask.astype("u1"), grid, is_label=True, name=f"{side} mask")
-                self.masks[side] = MaskChoice(self.add(layer_data(labels)), leaves_out=False)
+                self.masks[side] = MaskChoice(self.add(mask_layer(mask, image)), leaves_out=False)
                 self.masks[side].layer.visible = False
         self.contrast = next((self.add(layer_data(own)) for own in workspace.contrasts), None)
         self._open(Work(workspace, taken))
@@ -156,13 +128,13 @@ class Pairing(QObject):
         layer = next((layer for layer in self.on_offer(PICTURES) if layer.name == name), None)
         return None if layer is None else taking.take(layer, self._first_choice(layer)).image
 
-    def read_masks(self, work: Work) -> None:
-        """Give the workspace the masks as they are painted now."""
-        fixed, moving = (
-            mask_on(work.taken[side], self.masks[side]) if side in self.masks else None
-            for side in SIDES
-        )
-        work.workspace.masks = fixed, moving
+    def read_masks(self, work: Work, *, strict: bool = True) -> None:
+        """Give the workspace the masks as they are now. If `strict`, one that is amiss raises."""
+        masks = {}
+        for side, choice in dict(self.masks).items():
+            with nullcontext() if strict else suppress(InputError):
+                masks[side] = mask_on(work.taken[side], choice)
+        work.workspace.masks = masks.get("fixed"), masks.get("moving")
 
     def set_contrast(self, layer: Layer | None) -> None:
         self.contrast = layer
@@ -176,19 +148,8 @@ class Pairing(QObject):
         self.masks.pop(side, None)
         if mask:
             self.masks[side] = mask
+        self._masks_soon.start(0)
         self.changed.emit()
-
-    def paint_mask(self, side: Side, work: Work) -> None:
-        """Add a mask to leave out of one image, and hand the user the brush over that image."""
-        taken = work.taken[side]
-        if side == "moving":  # the overlay lies on the fixed image
-            self.layers.move(self.layers.index(taken.layer), len(self.layers))
-        self.bench.show("layers" if side == "moving" else "overlay")
-        layer = self.add(blank_mask(taken))
-        layer.mode, layer.brush_size = "paint", max(3, max(layer.data.shape) // 25)
-        layer.n_edit_dimensions = layer.ndim
-        self.set_mask(side, MaskChoice(layer, leaves_out=True))
-        self.bench.tell(f"Paint what to leave out of '{taken.layer.name}', then register.")
 
     def _assign(self, side: Side, layer: Layer, choice: Choice | None = None) -> None:
         if layer is not self.layer(side):
@@ -214,7 +175,7 @@ class Pairing(QObject):
     def _open(self, work: Work | None) -> None:
         old = self.bench.work
         if work:
-            self._earlier[_key(work.taken)] = work
+            self.shelf.keep(work)
         if work is not old:
             self.bench.open(work)
         if old and work:
@@ -233,25 +194,9 @@ class Pairing(QObject):
 
     def _work_on_chosen(self) -> Work:
         self._match_dimensions()
-        fixed, moving = (self._take(*self.chosen[side]) for side in SIDES)
-        taken: dict[Side, Taken] = {"fixed": fixed, "moving": moving}
+        taken = {side: self._take(*self.chosen[side]) for side in SIDES}
         self.bench.stop_run()
-        if earlier := self._earlier.get(_key(taken)):
-            if earlier.taken == taken:
-                return earlier
-            is_other = any(earlier.taken[side].data is not taken[side].data for side in SIDES)
-            images = fixed.image, moving.image
-            workspace = regridded(earlier.workspace, *images, has_other_pixels=is_other)
-            return Work(workspace, taken, earlier)
-        origin = taking.origin_of(fixed.layer)
-        sample = origin.sample if origin else None
-        if (
-            sample
-            and sample.fixed.grid is fixed.image.grid
-            and sample.moving.data is moving.image.data
-        ):
-            return Work(Workspace(fixed.image, moving.image, landmarks=sample.landmarks), taken)
-        return Work(Workspace(fixed.image, moving.image), taken)
+        return self.shelf.work_on(taken)
 
     def _take(self, layer: Layer, choice: Choice) -> Taken:
         if (layer, choice) not in self._taken:
@@ -280,62 +225,42 @@ class Pairing(QObject):
             self._update()
         self.changed.emit()
 
-    def _list_events(self) -> list[tuple[Any, Callable[..., None]]]:
-        events = self.layers.events
-        return [(events.inserted, self._on_inserted), (events.removed, self._on_removed)]
+    def _follow_masks(self) -> None:
+        if work := self.bench.work:
+            job = partial(self.read_masks, work, strict=False)
+            self.bench.chores.submit(job, lambda _: self.masked.emit(), key="masks")
 
-    def _watch(self, layer: Layer, how: str) -> None:
-        if is_ours(layer):
-            return
-        slots: dict[str, Callable[..., None]] = {"name": self._on_renamed}
-        if isinstance(layer, PICTURES):
-            slots |= dict.fromkeys(_WATCHED, self._on_edited)
-        if isinstance(layer, ImageLayer):
-            slots["contrast_limits"] = self._on_contrast
-        for name, slot in slots.items():
-            getattr(getattr(layer.events, name), how)(slot)
-
-    def _on_contrast(self) -> None:
+    def _on_restyled(self) -> None:
         if self.bench.work:
             self.bench.work.follow_contrast()
             self.bench.changed.emit()
 
-    def _on_inserted(self, event: Any) -> None:
-        if not is_ours(event.value):
-            self._watch(event.value, "connect")
-            self._new.append(event.value)
-            self._soon.start(0)
+    def _on_added(self, layer: Layer) -> None:
+        self._new.append(layer)
+        self._soon.start(0)
 
-    def _on_renamed(self) -> None:
-        self.changed.emit()
+    def _on_painted(self, layer: Layer) -> None:
+        if any(mask.layer is layer for mask in self.masks.values()):
+            self._masks_soon.start(500)
 
-    def _on_edited(self, event: Any) -> None:
-        self._forget(event.source)
-        self._soon.start(200)  # a layer that is being dragged sends many
+    def _on_edited(self, layer: Layer) -> None:
+        self._on_painted(layer)
+        if isinstance(layer, PICTURES):
+            self._forget(layer)
+            self._soon.start(200)  # a layer that is being dragged sends many
 
     def _forget(self, layer: Layer) -> None:
         self._taken = {key: taken for key, taken in self._taken.items() if key[0] is not layer}
 
-    def _on_removed(self, event: Any) -> None:
-        layer = event.value
-        if is_ours(layer):
-            return
-        self._watch(layer, "disconnect")
+    def _on_removed(self, layer: Layer) -> None:
         self._forget(layer)
         self._flattened.pop(layer, None)
         self.masks = {side: mask for side, mask in self.masks.items() if mask.layer is not layer}
         self.contrast = None if layer is self.contrast else self.contrast
-        self._earlier = {key: work for key, work in self._earlier.items() if layer not in key}
+        self.shelf.drop(layer)
         kept = {side: chosen for side, chosen in self.chosen.items() if chosen[0] is not layer}
         if kept != self.chosen:
             self.chosen = kept
             self._open(None)
             self.bench.warn(f"'{layer.name}' was removed; choose another image to go on.")
         self.changed.emit()
-
-
-def _key(taken: dict[Side, Taken]) -> tuple[object, ...]:
-    """Work can carry on only between the same layers at the same sizes."""
-    return tuple(
-        part for side in SIDES for part in (taken[side].layer, taken[side].image.grid.shape)
-    )

@@ -10,7 +10,7 @@ from napari_reg.geometry import Pair
 from napari_reg.quality import Status, target_registration_error
 from napari_reg.workspace.history import History
 from napari_reg.workspace.judging import pairs_as_used, verdict_on
-from napari_reg.workspace.measures import folded_share, has_data
+from napari_reg.workspace.measures import folded, has_data
 from napari_reg.workspace.state import State
 
 
@@ -48,8 +48,8 @@ def compare(other: State, now: State, pair: Pair) -> Comparison:
     for state in (other, now):
         verdict = verdict_on(state, pair)
         tre = float(target_registration_error(state.transform, checks).mean()) if checks else None
-        folded = folded_share(state.transform, pair.fixed, 250_000)
-        summaries.append(Summary(verdict.status, tre, verdict.figures.get("disagreeing"), folded))
+        off = verdict.figures.get("disagreeing")
+        summaries.append(Summary(verdict.status, tre, off, folded(state, pair)))
     grid = pair.fixed.grid
     points = grid.coarsened(grid.spacing_for(10_000)).points().reshape(-1, pair.ndim)
     measured = has_data(pair.fixed, points)

@@ -87,9 +87,8 @@ class Repeat:
             options = [f"preset={request.recipe!r}"]
         else:
             lines += ["from napari_reg.stages import stage_from_settings", "", "stages = ["]
-            lines += [f"    stage_from_settings({s.model_dump()!r})," for s in request.recipe] + [
-                "]"
-            ]
+            lines += [f"    stage_from_settings({own.model_dump()!r})," for own in request.recipe]
+            lines.append("]")
             options = ["preset=stages"]
         if "landmarks" in files:
             options.append(f"landmarks=nr.read_landmarks({files['landmarks']})")
@@ -109,9 +108,8 @@ class Repeat:
             others = ", ".join(f"nr.read_image({str(path)!r})" for path in self.contrasts)
             lines.append(f"moving = [moving, {others}]")
         lines += ["result = nr.register(", *(f"    {each}," for each in (*SIDES, *options)), ")"]
-        return "\n".join(
-            [*lines, "print(result.status, result.reason)", "result.save('aligned')\n"]
-        )
+        lines += ["print(result.status, result.reason)", "result.save('aligned')", ""]
+        return "\n".join(lines)
 
     def command(self) -> str:
         recipe, files = self.request.recipe, dict(self.files)

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from napari_reg.deferred import torch
-from napari_reg.geometry import Grid, Image, Landmarks, Pair, matrices, units
+from napari_reg.geometry import Image, Landmarks, Pair, units
 from napari_reg.geometry.appearance import is_ct
-from napari_reg.geometry.cells import corner_determinants
 from napari_reg.inputs import header_transform
-from napari_reg.quality import error_summary, target_registration_error
-from napari_reg.transforms import Affine, Transform
+from napari_reg.quality import error_summary, folded_share, target_registration_error
+from napari_reg.transforms import Transform
 from napari_reg.workspace.alignment import left_out
 from napari_reg.workspace.state import State
 
 Kind = Literal["check", "left out", "residual", ""]
+_SAMPLES = 250_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Measures:
 
 
 def measure(
-    state: State, pair: Pair, against: State | None = None, *, samples: int = 250_000
+    state: State, pair: Pair, against: State | None = None, *, samples: int = _SAMPLES
 ) -> Measures:
     """Measure `state`, looking for folds at about `samples` places at most."""
     landmarks = state.landmarks
@@ -83,7 +83,7 @@ def measure(
         before=_summary(before[counted]),
         residual=residual,
         floor=_summary(_disagreement(state)),
-        folded=folded_share(state.transform, pair.fixed, samples),
+        folded=folded(state, pair, samples),
     )
 
 
@@ -96,7 +96,7 @@ def has_data(image: Image, world: np.ndarray) -> np.ndarray:
     if not isinstance(image.data, np.ndarray) or is_ct(image):  # in CT, zero is water
         return inside
     values = image.data[tuple(np.moveaxis(index, -1, 0))]
-    return inside & values.reshape(*inside.shape, -1).any(axis=-1)
+    return inside & np.nan_to_num(values).reshape(*inside.shape, -1).any(axis=-1)
 
 
 def _errors(transform: Transform, landmarks: Landmarks) -> np.ndarray:
@@ -130,21 +130,6 @@ def _disagreement(state: State) -> np.ndarray:
     return np.linalg.norm(second.moving - first.moving - carried, axis=1)
 
 
-def folded_share(transform: Transform, fixed: Image, samples: int) -> float:
-    """Return the share of the measured part of `fixed` whose cells turn inside out."""
-    if isinstance(transform, Affine):
-        return 0.0
-    grid = fixed.grid
-    spacing = max(min(transform.detail, grid.extent.max() / 32), grid.spacing_for(samples))
-    lattice = grid.resized(np.maximum(grid.coarsened(spacing).shape, 2).tolist())
-    corners = corner_determinants(transform.map_grid(lattice, torch.empty(0)).contiguous())
-    first = next(corners)
-    sign = first.sum().sign()
-    folds = first * sign <= 0
-    for corner in corners:
-        folds |= corner * sign <= 0
-    if not folds.any():
-        return 0.0
-    cells = Grid(folds.shape, lattice.affine @ matrices.homogeneous(np.eye(grid.ndim), 0.5))
-    counted = has_data(fixed, cells.points())
-    return float(folds.numpy()[counted].mean()) if counted.any() else 0.0
+def folded(state: State, pair: Pair, samples: int = _SAMPLES) -> float:
+    """Return the share of the fixed image's measured part that turns inside out."""
+    return folded_share(state.transform, pair.fixed.grid, partial(has_data, pair.fixed), samples)

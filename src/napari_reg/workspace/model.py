@@ -20,7 +20,7 @@ from napari_reg.workspace import edits
 from napari_reg.workspace.alignment import aligned
 from napari_reg.workspace.history import History
 from napari_reg.workspace.running import Run
-from napari_reg.workspace.state import SIDES, FitModel, Outcome, Request, State
+from napari_reg.workspace.state import SIDES, FitModel, Outcome, Request, State, point_keys
 
 MAX_PAIRS = 1000
 
@@ -228,14 +228,8 @@ class Workspace:
     def _refitted(self, edited: State) -> State:
         """Keep the transform, and so the views, if the edit does not bear on it."""
         now = self.state
-        old, new = now.landmarks.having("fit"), edited.landmarks.having("fit")
-        same = (old.fixed.tobytes(), old.moving.tobytes(), now.model, now.reach) == (
-            new.fixed.tobytes(),
-            new.moving.tobytes(),
-            edited.model,
-            edited.reach,
-        )
-        if same:
+        old, new = (point_keys(own.landmarks.having("fit")) for own in (now, edited))
+        if (old, now.model, now.reach) == (new, edited.model, edited.reach):
             return replace(edited, transform=now.transform, fitted=now.fitted, hint=now.hint)
         # The model must not change under the hand in the middle of a drag.
         return aligned(edited, self.pair, self._preview.fitted if self._preview else None)

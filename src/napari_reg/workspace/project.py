@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+import operator
 import os
 import re
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +21,15 @@ import numpy as np
 
 from napari_reg import io
 from napari_reg.errors import InputError
-from napari_reg.geometry import Image, Landmarks, Pair
+from napari_reg.geometry import Image, Pair
 from napari_reg.geometry.image import to_numpy
-from napari_reg.inputs import header_transform
 from napari_reg.io.files import MAX_BYTES, check_version, reading
-from napari_reg.quality.verdict import Verdict
-from napari_reg.stages import Stage, stage_from_settings
 from napari_reg.transforms import Transform
-from napari_reg.workspace.alignment import aligned
+from napari_reg.workspace import records
 from napari_reg.workspace.history import History
 from napari_reg.workspace.model import Workspace
-from napari_reg.workspace.state import Outcome, Request, State
+from napari_reg.workspace.records import Record
+from napari_reg.workspace.state import State
 
 INDEX = "work.json"
 _FORMAT, _VERSION = "napari-reg work", 1
@@ -55,6 +53,10 @@ class Snapshot:
         states, parents = tuple(history.states), tuple(history.parents)
         return cls(workspace.pair, workspace.masks, states, parents, history.index)
 
+    def is_same(self, other: Snapshot) -> bool:
+        is_alike = self.pair is other.pair and all(map(operator.is_, self.masks, other.masks))
+        return is_alike and (self.states, self.index) == (other.states, other.index)
+
 
 class Project:
     """Writes snapshots to one folder. Large parts are written once, so saving again is quick.
@@ -74,24 +76,25 @@ class Project:
             _read_index(self.folder)  # refuses a file of that name that is not ours to replace
         self._used = set()
         outcomes = list(dict.fromkeys(state.outcome for state in work.states if state.outcome))
-        stored: dict[str, Any] = {
+        stored: Record = {
             "format": _FORMAT,
             "format_version": _VERSION,
-            "fixed": self._image(work.pair.fixed),
-            "moving": self._image(work.pair.moving),
-            "masks": self._masks(work.masks),
-            "outcomes": [self._outcome(outcome) for outcome in outcomes],
-            "states": [_state_to_json(state, outcomes) for state in work.states],
+            "fixed": self.image(work.pair.fixed),
+            "moving": self.image(work.pair.moving),
+            "masks": list(map(self.part, work.masks)),
+            "outcomes": [records.outcome_to_json(outcome, self) for outcome in outcomes],
+            "states": [records.state_to_json(state, outcomes) for state in work.states],
             "parents": work.parents,
             "index": work.index,
         }
         with io.atomic(index) as draft:
             draft.write_text(json.dumps(stored), encoding="utf-8")
+        self._parts = {key: own for key, own in self._parts.items() if own[1] in self._used}
         for file in self.folder.iterdir():
             if _PART.fullmatch(file.name) and file.name not in self._used:
                 file.unlink()
 
-    def _image(self, image: Image) -> dict[str, Any]:
+    def image(self, image: Image) -> Record:
         stored = {name: getattr(image, name) for name in ("name", "is_rgb", "is_label")}
         stored["grid"] = io.grid_to_json(image.grid)
         stored["fingerprint"] = _fingerprint(image)
@@ -100,36 +103,9 @@ class Project:
             relative = os.path.relpath(image.path, self.folder) if same_disk else image.path
             return stored | {"paths": [Path(relative).as_posix(), str(image.path)]}
         size = image.grid.size * image.channels * image.dtype.itemsize
-        return stored | {"pixels": self._part(image.data) if size <= self.max_bytes else None}
+        return stored | {"pixels": self.part(image.data) if size <= self.max_bytes else None}
 
-    def _masks(self, masks: tuple[Any, Any]) -> list[str | None]:
-        return [self._part(mask) for mask in masks]
-
-    def _outcome(self, outcome: Outcome) -> dict[str, Any]:
-        request = outcome.request
-        return {
-            "transform": self._part(outcome.transform),
-            "steered_by": _pairs_to_json(outcome.steered_by),
-            "verdict": outcome.verdict,
-            "preset": outcome.preset,
-            "stages": _recipe_to_json(outcome.stages),
-            "device": outcome.device,
-            "seconds": outcome.seconds,
-            "choice": outcome.choice,
-            "is_outdated": outcome.is_outdated,
-            "source": outcome.source,
-            "matches": _pairs_to_json(outcome.matches) if outcome.matches else None,
-            "request": {
-                "recipe": _recipe_to_json(request.recipe),
-                "landmarks": _pairs_to_json(request.landmarks),
-                "masks": self._masks(request.masks),
-                "initial": self._part(request.initial),
-                "device": request.device,
-                "contrasts": [self._image(image) for image in request.contrasts],
-            },
-        }
-
-    def _part(self, value: Any) -> str | None:
+    def part(self, value: Any) -> str | None:
         if value is None:
             return None
         _, name = self._parts.get(id(value), (None, ""))
@@ -152,9 +128,65 @@ class Project:
             raise InputError(str(error).replace(str(path), str(self.folder))) from error
 
 
-def _fingerprint(image: Image) -> str:
-    """Of evenly spread pixels only, so that a slide need not be read whole."""
-    return hashlib.sha256(image.preview.tobytes()).hexdigest()
+class _Reader:
+    """Reads each part and image once, however many runs used it."""
+
+    def __init__(self, folder: Path, at_hand: AtHand) -> None:
+        self.folder, self.at_hand = folder, at_hand
+        self.replaced: list[str] = []
+        self._read: dict[str | None, Any] = {None: None}
+
+    def part(self, name: str) -> Any:
+        if name not in self._read:
+            if not _PART.fullmatch(name):
+                raise ValueError("the parts lie in the folder")
+            read: Any = io.read_transform if name.endswith(".npz") else np.load
+            self._read[name] = read(self.folder / name)
+        return self._read[name]
+
+    def image(self, stored: Record) -> Image:
+        if (key := json.dumps(stored)) not in self._read:
+            image, grid = self._find(stored), io.grid_from_json(stored["grid"])
+            name = stored["name"]
+            if image.grid.shape != grid.shape:
+                raise InputError(f"The image '{name}' has changed size; put the original back.")
+            self._read[key] = image = image.replace(grid=grid, name=name, is_rgb=stored["is_rgb"])
+            if not stored.get("pixels") and _fingerprint(image) != stored["fingerprint"]:
+                self.replaced.append(name)
+        return self._read[key]
+
+    def _find(self, stored: Record) -> Image:
+        for own in stored.get("paths", ()):
+            if (path := self.folder / own).exists():
+                return io.read_image(path.resolve(), is_label=stored["is_label"])
+        if stored.get("pixels"):
+            grid = io.grid_from_json(stored["grid"])
+            return Image(self.part(stored["pixels"]), grid, is_label=stored["is_label"])
+        if image := self.at_hand(stored["name"]):
+            return image
+        raise InputError(
+            f"The image '{stored['name']}' is no longer where it was; "
+            "open it in napari under that name, then open the work again."
+        )
+
+
+def open_project(folder: Path, at_hand: AtHand = lambda name: None) -> Workspace:
+    """Read saved work. `at_hand` is asked, by name, for any image that cannot be found."""
+    stored, reader = _read_index(folder), _Reader(folder, at_hand)
+    with reading(folder / INDEX, "a napari-reg work"):
+        pair = Pair(reader.image(stored["fixed"]), reader.image(stored["moving"]))
+        outcomes = [records.outcome_from_json(own, pair, reader) for own in stored["outcomes"]]
+        if reader.replaced:
+            outcomes = [outcome.outdated(by_other_pixels=True) for outcome in outcomes]
+        states = [records.state_from_json(own, pair, outcomes) for own in stored["states"]]
+        history = History(states[0])
+        history.states, history.parents = states, stored["parents"]
+        history.go_to(range(len(states))[stored["index"]])
+        workspace = Workspace(pair.fixed, pair.moving, history)
+        workspace.replaced = reader.replaced
+        workspace.masks = tuple(map(reader.part, stored["masks"]))
+        workspace.contrasts = outcomes[-1].request.contrasts if outcomes else ()
+    return workspace
 
 
 def image_names(folder: Path) -> tuple[str, str]:
@@ -162,147 +194,13 @@ def image_names(folder: Path) -> tuple[str, str]:
     return stored["fixed"]["name"], stored["moving"]["name"]
 
 
-def open_project(folder: Path, at_hand: AtHand = lambda name: None) -> Workspace:
-    """Read saved work. `at_hand` is asked, by name, for any image that cannot be found."""
-    stored = _read_index(folder)
-    replaced: list[str] = []
-
-    @cache
-    def part(name: str | None) -> Any:
-        if name is None:
-            return None
-        if not _PART.fullmatch(name):
-            raise ValueError("the parts lie in the folder")
-        if name.endswith(".npz"):
-            return io.read_transform(folder / name)
-        return np.load(folder / name, allow_pickle=False)
-
-    @cache
-    def read(described: str) -> Image:
-        own = json.loads(described)
-        found = _read_image(own, folder, part, at_hand)
-        if not own.get("pixels") and _fingerprint(found) != own["fingerprint"]:
-            replaced.append(found.name)
-        return found
-
-    def image(described: dict[str, Any]) -> Image:
-        return read(json.dumps(described))  # once, however many runs used it
-
-    with reading(folder / INDEX, "a napari-reg work"):
-        pair = Pair(image(stored["fixed"]), image(stored["moving"]))
-        outcomes = [_outcome_from_json(own, pair, part, image) for own in stored["outcomes"]]
-        if replaced:
-            outcomes = [outcome.outdated(by_other_pixels=True) for outcome in outcomes]
-        states = [_state_from_json(own, pair, outcomes) for own in stored["states"]]
-        history = History(states[0])
-        history.states, history.parents = states, stored["parents"]
-        history.go_to(range(len(states))[stored["index"]])
-        workspace = Workspace(pair.fixed, pair.moving, history)
-        workspace.replaced = replaced
-        workspace.masks = part(stored["masks"][0]), part(stored["masks"][1])
-        workspace.contrasts = outcomes[-1].request.contrasts if outcomes else ()
-    return workspace
-
-
-def _read_index(folder: Path) -> dict[str, Any]:
+def _read_index(folder: Path) -> Record:
     with reading(folder / INDEX, "a napari-reg work"):
         stored = json.loads((folder / INDEX).read_bytes())
         check_version(folder / INDEX, stored, _FORMAT, _VERSION)
     return stored
 
 
-def _read_image(
-    stored: dict[str, Any], folder: Path, part: Callable[[str], Any], at_hand: AtHand
-) -> Image:
-    name, grid = stored["name"], io.grid_from_json(stored["grid"])
-    found = [path for own in stored.get("paths", ()) if (path := folder / own).exists()]
-    if found:
-        image = io.read_image(found[0].resolve(), is_label=stored["is_label"])
-    elif stored.get("pixels"):
-        image = Image(part(stored["pixels"]), grid, is_label=stored["is_label"])
-    elif opened := at_hand(name):
-        image = opened
-    else:
-        raise InputError(
-            f"The image '{name}' is no longer where it was; "
-            "open it in napari under that name, then open the work again."
-        )
-    if image.grid.shape != grid.shape:
-        raise InputError(f"The image '{name}' has changed size since; put the original back.")
-    return image.replace(grid=grid, name=name, is_rgb=stored["is_rgb"])
-
-
-def _state_to_json(state: State, outcomes: list[Outcome]) -> dict[str, Any]:
-    return {
-        "label": state.label,
-        "landmarks": _pairs_to_json(state.landmarks),
-        "second": _pairs_to_json(state.second) if state.second else None,
-        "locked": sorted(state.locked),
-        "outcome": outcomes.index(state.outcome) if state.outcome else None,
-        "as_registered": bool(state.outcome and state.outcome.transform is state.transform),
-        **{name: getattr(state, name) for name in ("model", "reach", "fitted", "hint")},
-    }
-
-
-def _state_from_json(stored: dict[str, Any], pair: Pair, outcomes: list[Outcome]) -> State:
-    outcome = None if stored["outcome"] is None else outcomes[stored["outcome"]]
-    state = State(
-        landmarks=_pairs_from_json(stored["landmarks"], pair),
-        second=stored["second"] and _pairs_from_json(stored["second"], pair),
-        locked=frozenset(stored["locked"]),
-        outcome=outcome,
-        transform=outcome.transform if outcome else header_transform(pair),
-        **{name: stored[name] for name in ("label", "model", "reach", "fitted", "hint")},
-    )
-    return (
-        aligned(state, pair, state.fitted)
-        if state.fitted and not stored["as_registered"]
-        else state
-    )
-
-
-def _outcome_from_json(
-    stored: dict[str, Any],
-    pair: Pair,
-    part: Callable[[str], Any],
-    image: Callable[[dict[str, Any]], Image],
-) -> Outcome:
-    asked = stored["request"]
-    request = Request(
-        asked["recipe"] if isinstance(asked["recipe"], str) else _stages(asked["recipe"]),
-        _pairs_from_json(asked["landmarks"], pair),
-        (part(asked["masks"][0]), part(asked["masks"][1])),
-        part(asked["initial"]),
-        asked["device"],
-        tuple(map(image, asked["contrasts"])),
-    )
-    return Outcome(
-        part(stored["transform"]),
-        request,
-        _pairs_from_json(stored["steered_by"], pair),
-        stored["verdict"] and Verdict(*stored["verdict"]),
-        stages=_stages(stored["stages"]),
-        source=stored.get("source", ""),
-        matches=stored["matches"] and _pairs_from_json(stored["matches"], pair),
-        **{name: stored[name] for name in ("preset", "device", "seconds", "choice", "is_outdated")},
-    )
-
-
-def _recipe_to_json(recipe: str | tuple[Stage, ...]) -> Any:
-    return recipe if isinstance(recipe, str) else [stage.model_dump() for stage in recipe]
-
-
-def _stages(stored: list[dict[str, Any]]) -> tuple[Stage, ...]:
-    return tuple(map(stage_from_settings, stored))
-
-
-def _pairs_to_json(pairs: Landmarks) -> dict[str, Any]:
-    points = np.hstack([pairs.fixed, pairs.moving])
-    listed = np.where(np.isnan(points), None, points.astype(object)).tolist()  # type: ignore[call-overload]
-    return {"ids": pairs.ids, "roles": pairs.roles, "points": listed}
-
-
-def _pairs_from_json(stored: dict[str, Any], pair: Pair) -> Landmarks:
-    fixed, moving = np.array(stored["points"], float).reshape(-1, 2, pair.ndim).swapaxes(0, 1)
-    pairs = Landmarks(fixed, moving, stored["ids"], stored["roles"])
-    return replace(pairs, fixed_unit=pair.fixed.grid.unit, moving_unit=pair.moving.grid.unit)
+def _fingerprint(image: Image) -> str:
+    """Of evenly spread pixels only, so that a slide need not be read whole."""
+    return hashlib.sha256(image.preview.tobytes()).hexdigest()

@@ -12,7 +12,7 @@ from napari_reg.geometry import Image, Landmarks, Pair, matrices
 from napari_reg.transforms import Affine, Transform
 from napari_reg.workspace.alignment import aligned
 from napari_reg.workspace.model import Workspace
-from napari_reg.workspace.state import Outcome
+from napari_reg.workspace.state import Outcome, point_keys
 
 SWAPPED = "Swap the sides"
 
@@ -75,10 +75,6 @@ def swap_landmarks(source: Workspace, turned: Workspace) -> None:
     """Give `turned`, which has the same images the other way round, the landmarks of `source`."""
     old, own = source.state.landmarks, turned.state.landmarks
     pairs = Landmarks(old.moving, old.fixed, old.ids, old.roles, own.fixed_unit, own.moving_unit)
-    fields = ("fixed", "moving", "ids", "roles")
-    if any(
-        np.asarray(getattr(pairs, f)).tobytes() != np.asarray(getattr(own, f)).tobytes()
-        for f in fields
-    ):
+    if (point_keys(pairs), pairs.ids, pairs.roles) != (point_keys(own), own.ids, own.roles):
         locked, label = source.state.locked, SWAPPED
         turned.commit(replace(turned.state, landmarks=pairs, locked=locked, label=label))

@@ -114,10 +114,10 @@ class State:
 
     def steered(self, pairs: Landmarks) -> np.ndarray:
         """Return which of `pairs` the automatic outcome was fitted to, just as they are."""
-        used = _rows(self.outcome.steered_by) if self.outcome else []
-        known = set(used)
-        return np.array([row in known for row in _rows(pairs)], bool)
+        used = set(point_keys(self.outcome.steered_by) if self.outcome else ())
+        return np.array([key in used for key in point_keys(pairs)], bool)
 
 
-def _rows(pairs: Landmarks) -> list[bytes]:
+def point_keys(pairs: Landmarks) -> list[bytes]:
+    """Return a key for each pair, which is equal for pairs with the very same points."""
     return [row.tobytes() for row in np.hstack([pairs.fixed, pairs.moving])]

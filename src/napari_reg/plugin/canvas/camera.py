@@ -46,7 +46,8 @@ class Camera:
         return len(self.axes) == 2 and min(self.axes) >= 0
 
     def show_all(self) -> None:
-        self.centre_on(self.fixed.image.grid.centre)
+        """Fit the fixed image to the canvas, and stay on the slice."""
+        self.viewer.scene.camera.center = (0, *self.grid.centre[self.axes] * self.factor)
         extent = np.ptp(self.grid.corners, axis=0)[self.axes] * self.factor
         self.viewer.scene.camera.zoom = 0.95 * float(np.min(self.viewer.canvas.size / extent))
 

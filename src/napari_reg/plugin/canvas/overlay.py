@@ -13,21 +13,13 @@ from qtpy.QtGui import QGuiApplication
 
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.canvas.camera import Camera, Window
+from napari_reg.plugin.canvas.sides import name_sides
 from napari_reg.plugin.canvas.unit_warning import UnitWarningFilter
 from napari_reg.plugin.canvas.view_layers import LANDMARKS, OVERLAY, ViewLayers
 from napari_reg.plugin.layers.showing import UPWARD
 from napari_reg.workspace.views.marks import Marks, marks_on
 from napari_reg.workspace.views.plane import Plane
-from napari_reg.workspace.views.scene import Look, Scene
-
-_EXTRAS = {
-    "jacobian": "Jacobian",
-    "magnitude": "Displacement",
-    "grid": "Grid",
-    "arrows": "Arrows",
-    "support": "Support",
-    "matches": "Matches",
-}
+from napari_reg.workspace.views.scene import EXTRAS, Look, Scene
 
 
 class Canvas(QObject):
@@ -62,6 +54,7 @@ class Canvas(QObject):
         self.layers.close()
         self._unit_warning.close()
         self._flip(False)
+        name_sides(self.viewer, None)
 
     def _flip(self, is_wanted: bool) -> None:
         """napari draws an axis downwards, which would stand a sagittal cut on its head."""
@@ -73,7 +66,15 @@ class Canvas(QObject):
         viewer, camera, dims = self.viewer, self.viewer.scene.camera.events, self.viewer.dims.events
         moves = (camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay)
         slots: list[Any] = [(event, self.refresh) for event in (*moves, viewer.canvas.events.size)]
+        slots += [(camera.orientation, self.refresh), (viewer.events.reset_view, self._on_reset)]
         return [*slots, (viewer.layers.events.removed, self._on_removed)]
+
+    def _on_reset(self) -> None:
+        """With the axes rolled, napari has measured our 2D layers along the wrong ones."""
+        if self.bench.work and self.layers.by_name:
+            camera = Camera(self.viewer, self.bench.work.taken["fixed"])
+            if camera.shows_a_slice and camera.axes != [camera.grid.ndim - 2, camera.grid.ndim - 1]:
+                camera.show_all()
 
     def _on_removed(self, event: Any) -> None:
         """Removing the overlay goes back to the layers as they are; removing a map ends it."""
@@ -83,7 +84,7 @@ class Canvas(QObject):
         if name == OVERLAY and self.bench.work:
             self.bench.show("layers")
             self.bench.tell("The alignment is kept; choose a view under Check to see it again.")
-        elif name in _EXTRAS.values():
+        elif name in EXTRAS.values():
             self.bench.restyle(extra="none")
 
     def _visit(self, pair_id: str) -> None:
@@ -92,14 +93,16 @@ class Canvas(QObject):
             point = state.landmarks.fixed[state.row(pair_id)]
             if camera.shows_a_slice and np.isfinite(point).all():
                 camera.centre_on(point)
+            self.refresh()
 
     def _request(self) -> None:
         bench, work, self.is_idle = self.bench, self.bench.work, True
         dims = self.viewer.dims
         self._flip(dims.ndisplay == 2 and dims.axis_labels[dims.displayed[0]] == UPWARD)
-        if not work or bench.view == "layers":
+        camera = Camera(self.viewer, work.taken["fixed"]) if work else None
+        name_sides(self.viewer, camera)
+        if not (work and camera) or bench.view == "layers":
             return self.layers.withdraw()
-        camera = Camera(self.viewer, work.taken["fixed"])
         if not camera.shows_a_slice:
             if self.layers.by_name:
                 bench.tell(
@@ -109,6 +112,7 @@ class Canvas(QObject):
             return self.layers.withdraw()
         if work is not self._framed:
             self._framed = work
+            camera.centre_on(work.workspace.pair.fixed.grid.centre)
             camera.show_all()
         if bench.shows_panes:
             return self.layers.keep_only(OVERLAY, LANDMARKS)
@@ -148,7 +152,7 @@ class Canvas(QObject):
             or self.viewer.dims.ndisplay == 3
         ):
             return
-        (scene, marks), layers, extra = drawn, self.layers, _EXTRAS.get(look.extra, "")
+        (scene, marks), layers, extra = drawn, self.layers, EXTRAS[look.extra]
         layers.cover(work.taken["fixed"].layer, work.taken["moving"].layer)
         extra = "" if look.extra == "matches" and scene.matches is None else extra
         layers.keep_only(OVERLAY, extra, LANDMARKS if work.workspace.state.landmarks else "")
@@ -161,7 +165,8 @@ class Canvas(QObject):
         if scene.matches is not None and scene.inliers is not None:
             layers.put_matches(extra, scene.matches, scene.inliers, window)
         if marks:
-            layers.put_marks(marks, window, work.workspace.pair.fixed.grid.spacing.max())
+            thickness = work.workspace.pair.fixed.grid.spacing.max()
+            layers.put_marks(marks, window, thickness, work.workspace.selected)
         else:
             layers.hide_marks()
         self.bench.drawn.emit(scene)

@@ -25,7 +25,7 @@ def is_ours(layer: Layer) -> bool:
 
 
 class _OverFixed:
-    """Makes a view layer count, in napari's sliders and Home view, as the image that it shows.
+    """Makes a view layer count, in napari's sliders, as the image that it shows.
 
     napari would measure a 2D layer along its last two axes, even when others are on screen.
     """
@@ -36,14 +36,7 @@ class _OverFixed:
 
     @cached_property
     def extent(self) -> Any:
-        return self._of_fixed("extent")
-
-    @cached_property
-    def _extent_augmented(self) -> Any:
-        return self._of_fixed("_extent_augmented")
-
-    def _of_fixed(self, name: str) -> Any:
-        own, whole = getattr(super(), name), getattr(self._fixed, name)
+        own, whole = super().extent, self._fixed.extent  # type: ignore[misc]
         return own._replace(world=whole.world[:, -2:], step=whole.step[-2:])
 
 
@@ -137,7 +130,9 @@ class ViewLayers:
         if len(points):
             _update(layer, size=np.full(len(points), 9 * window.screen_pixel))
 
-    def put_marks(self, marks: Marks, window: Window, thickness: float) -> None:
+    def put_marks(
+        self, marks: Marks, window: Window, thickness: float, selected: str | None
+    ) -> None:
         """A ring is a fixed point, and a cross is where its partner has been brought."""
         world, roles = np.vstack(list(marks.points.values())), marks.landmarks.roles
         points = window.to_layer(np.where(np.isnan(world), window.plane.origin, world))
@@ -150,7 +145,8 @@ class ViewLayers:
         # Points off the slice are made clear, as napari ignores `shown` in a 2D layer.
         colours = np.array([ColorValue(COLOURS[role]) for role in roles] * 2)
         colours[:, 3] = window.plane.depth(world) <= thickness
-        _update(layer, border_color=colours, size=np.full(len(points), 13 * window.screen_pixel))
+        sizes = np.array([26 if name == selected else 13 for name in marks.landmarks.ids] * 2)
+        _update(layer, border_color=colours, size=sizes * window.screen_pixel)
         if not np.allclose(layer.data, points):
             layer.data[...] = points
             layer.refresh(extent=False, thumbnail=False)

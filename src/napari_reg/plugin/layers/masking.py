@@ -10,7 +10,7 @@ from napari.layers import Labels, Layer, Shapes
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, matrices
 from napari_reg.geometry.image import level_grid
-from napari_reg.plugin.layers.showing import LayerData
+from napari_reg.plugin.layers.showing import LayerData, layer_data
 from napari_reg.plugin.layers.taking import Taken, levels_of, placement, placing
 from napari_reg.transforms import Affine, resample
 
@@ -36,15 +36,24 @@ def blank_mask(taken: Taken) -> LayerData:
     return np.zeros(grid.shape, np.uint8), settings, "labels"
 
 
+def mask_layer(mask: np.ndarray, image: Image) -> LayerData:
+    """Return a mask of `image`, which may be coarser than it, as a Labels layer."""
+    grid, name = image.grid.resized(mask.shape), f"{image.name} mask"
+    return layer_data(Image(mask.astype(np.uint8), grid, is_label=True, name=name))
+
+
 def _paintable(taken: Taken, grid: Grid) -> Grid:
     return grid.coarsened(grid.spacing_for(_MAX_PIXELS)) if taken.image.is_large else grid
 
 
-def mask_on(taken: Taken, choice: MaskChoice) -> np.ndarray:
-    """Return which pixels of the taken image count."""
+def mask_on(taken: Taken, choice: MaskChoice) -> np.ndarray | None:
+    """Return which pixels of the taken image count, or None if nothing is left out yet."""
     layer = choice.layer
-    painted = _painted(taken, layer) if isinstance(layer, Labels) else _drawn(taken, layer)
+    is_paint = isinstance(layer, Labels)
+    painted = _painted(taken, layer) if is_paint else _drawn(taken, layer)
     if not painted.any():
+        if choice.leaves_out and not np.any(levels_of(layer)[-1] if is_paint else len(layer.data)):
+            return None
         raise InputError(
             f"The mask '{layer.name}' marks nothing on '{taken.layer.name}'; "
             "paint on that image, or choose no mask."

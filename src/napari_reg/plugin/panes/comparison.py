@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QGridLayout, QWidget
 from napari_reg.geometry import units
 from napari_reg.plugin.bench import Bench, Work
 from napari_reg.plugin.panes.pane import Pane
-from napari_reg.plugin.sections.figures import WORDS
+from napari_reg.plugin.sections.figures import WORDS, on_folds
 from napari_reg.plugin.widgets import Combo, Text, button, column, figure, row
 from napari_reg.workspace import State
 from napari_reg.workspace.comparing import Comparison, compare, other_results
@@ -134,7 +134,7 @@ class ComparisonView(QWidget):
         unit = units.symbol(self._work.workspace.pair.moving.grid.unit)
         for note, state, own in zip(self.notes, asked, found.summaries):
             tre = "" if own.tre is None else f" TRE {figure(own.tre)} {unit}."
-            folds = f"Folded: {100 * own.folded:.2g} %." if own.folded else "No folds."
+            folds = on_folds(state, own.folded)
             off = f" {own.disagreeing:.0%} of regions are off." if own.disagreeing else ""
             note.say(f"{state.label}\n{WORDS[own.status]}.{tre}{off} {folds}")
         mean, worst = figure(np.mean(found.distances)), figure(np.max(found.distances))

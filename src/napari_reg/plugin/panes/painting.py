@@ -12,12 +12,12 @@ from qtpy.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter, QPen, QPix
 
 from napari_reg.workspace import Side, State
 from napari_reg.workspace.views.marks import COLOURS, MATCH_COLOURS, Marks
+from napari_reg.workspace.views.navigation import side_towards
 from napari_reg.workspace.views.plane import Plane
 from napari_reg.workspace.views.scene import Scene
 
 RADIUS = 6.0
 _MIDDLE = 14
-_DIRECTIONS = ("LR", "PA", "IS")
 
 
 def on_screen(plane: Plane, world: np.ndarray) -> np.ndarray:
@@ -123,8 +123,7 @@ def paint_directions(painter: QPainter, plane: Plane) -> None:
         (-right, 5, height / 2),
     ]
     for step, x, y in edges:
-        axis = int(np.abs(step).argmax())
-        paint_text(painter, x, y, _DIRECTIONS[axis][int(step[axis] > 0)], QColor("#00e5ff"))
+        paint_text(painter, x, y, side_towards(step)[0].upper(), QColor("#00e5ff"))
 
 
 def paint_title(painter: QPainter, width: int, title: str) -> None:

@@ -15,17 +15,8 @@ from napari_reg.plugin.sections.loading import Loader
 from napari_reg.plugin.widgets import Combo, Section, Text, allow, button, column, describe, row
 from napari_reg.workspace import guidance
 from napari_reg.workspace.comparing import other_results
-from napari_reg.workspace.views.scene import BLENDS, MAPS, Scene, key_to
+from napari_reg.workspace.views.scene import BLENDS, EXTRAS, MAPS, Scene, key_to
 
-_EXTRAS = {
-    "No map": "none",
-    "Jacobian": "jacobian",
-    "Displacement": "magnitude",
-    "Grid": "grid",
-    "Arrows": "arrows",
-    "Support": "support",
-    "Matches": "matches",
-}
 _EXTRA_KEYS = {
     "grid": "A square grid, bent as the image was.",
     "arrows": "Arrows are true to scale, and point where the moving image was taken.",
@@ -45,7 +36,7 @@ class CheckSection(Section):
         self.mix.setFixedWidth(60)
         self.mix.valueChanged.connect(lambda value: bench.restyle(mix=value / 100))
         self.extra = Combo("Show what the transform does at each place.", self._set_extra)
-        self.extra.offer(_EXTRAS.items(), "none")
+        self.extra.offer(((title, extra) for extra, title in EXTRAS.items()), "none")
         self.key, self.legend = Text(name="hint"), LegendBar()
 
         self.history = describe(QListWidget(), "Every stage and edit. Double-click to go there.")
@@ -75,10 +66,8 @@ class CheckSection(Section):
         )
         self.adopt.setObjectName("small")
         self.suggest.setObjectName("small")
-        views, below = (
-            row(self.blend, self.mix, self.extra),
-            row(self.key, self.adopt, self.suggest),
-        )
+        views = row(self.blend, self.mix, self.extra)
+        below = row(self.key, self.adopt, self.suggest)
         below.setStretch(0, 1)
         self.loader = Loader(bench, self)
         self.load = button(
@@ -173,15 +162,10 @@ class CheckSection(Section):
         self.history.clear()
         if work and self.fold.isChecked():
             history = work.workspace.history
-            self.history.addItems(
-                f"{'▶' if index == history.index else '   '} {index}  {state.label}"
-                + (
-                    f": {state.verdict.status}"
-                    if state.verdict and state.label.startswith("Register")
-                    else ""
-                )
-                for index, state in enumerate(history.states)
-            )
+            for index, state in enumerate(history.states):
+                run = state.label.startswith("Register") and state.verdict
+                mark, status = "▶" if index == history.index else "   ", run and f": {run.status}"
+                self.history.addItem(f"{mark} {index}  {state.label}{status or ''}")
             self.history.setCurrentRow(history.index)
 
     def _go_back(self, work: Work) -> None:

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import threading
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from napari.layers import Layer
-from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QApplication
 
-from napari_reg.errors import RegistrationError
-from napari_reg.io.images.pyramid_blocks import reporting
 from napari_reg.plugin.bench import Work
 from napari_reg.plugin.keeping import Keeper
 from napari_reg.plugin.layers.applying import CARRIED, carried, synthesised
 from napari_reg.plugin.layers.showing import LayerData
+from napari_reg.plugin.saving import Saver
 from napari_reg.plugin.sections.handing_on import AnnotationCarrier, TransformExport
 from napari_reg.plugin.widgets import (
     Combo,
@@ -32,28 +28,25 @@ from napari_reg.plugin.widgets import (
 )
 from napari_reg.workspace.autosave import state_directory
 from napari_reg.workspace.carrying import Carrier
-from napari_reg.workspace.exporting import Repeat, request_of, result_of
+from napari_reg.workspace.exporting import Repeat, request_of
 from napari_reg.workspace.project import INDEX
-from napari_reg.workspace.state import SIDES, other
+from napari_reg.workspace.state import SIDES, Side, other
 
 
 class ExportSection(Section):
-    _streaming = Signal(bool)  # whether a large image is being written
-
     def __init__(self, keeper: Keeper) -> None:
         super().__init__("5  Export", "Layers, formats, scripts")
         self.keeper, self.pairing, self.bench = keeper, keeper.pairing, keeper.bench
-        doing = self.bench.doing
+        self.saver, doing = Saver(keeper), self.bench.doing
         self.save = button(
             "Save result…",
             "Write the aligned image, transforms, landmarks and a report to a new folder.",
-            partial(self._ask_for_folder, "aligned", self._save_result),
+            partial(self._ask_for_folder, "aligned", self.saver.save),
         )
-        self._stopping = threading.Event()
-        self.stop = button("Stop saving", "Leave the folder as it was.", self._stopping.set)
+        self.stop = button("Stop saving", "Leave the folder as it was.", self.saver.stop)
         self.stop.hide()
-        self._streaming.connect(self.stop.setVisible)
-        self._streaming.connect(self.save.setHidden)
+        self.saver.streaming.connect(self.stop.setVisible)
+        self.saver.streaming.connect(self.save.setHidden)
         self.save_work = button(
             "Save work…",
             "Keep the pair, landmarks and whole history, to go on later.",
@@ -141,37 +134,6 @@ class ExportSection(Section):
 
         ask_to_save(self, "Name the folder to save in", str(suggestion), attempt)
 
-    def _save_result(self, work: Work, folder: Path) -> None:
-        state, pair = work.workspace.state, work.workspace.pair
-        sources = [own.layer.source.path for own in work.taken.values() if own.layer.source.path]
-        whole = work.taken["moving"].with_all_channels()
-
-        def write() -> str:
-            result = result_of(state, pair)
-            if whole.channels > pair.moving.channels:
-                result = replace(result, moving=whole)
-            self._stopping.clear()
-            try:
-                with reporting(self._on_written):
-                    result.save(folder, inputs=sources)
-            finally:
-                self._streaming.emit(False)
-            return f"Saved in {folder}, with the status '{result.status}'."
-
-        def done(message: str) -> None:
-            self.bench.tell(message)
-            if work is self.bench.work and work.workspace.state is state:
-                self.keeper.forget(work)
-
-        self.bench.tell("Saving…")
-        self.bench.chores.submit(write, done)
-
-    def _on_written(self, share: float) -> None:
-        if self._stopping.is_set():
-            raise RegistrationError("Saving was stopped, and the folder is as it was.")
-        self._streaming.emit(True)
-        self.bench.tell(f"Saving… {share:.0%}")
-
     def _open_work(self) -> None:
         kinds = f"Saved work ({INDEX})"
         ask_to_open(self, "Open saved work", kinds, lambda index: self.keeper.open(index.parent))
@@ -179,16 +141,19 @@ class ExportSection(Section):
     def _apply(self, work: Work) -> None:
         side, workspace = self.direction.value, work.workspace
         carrier = Carrier(workspace.pair, workspace.state.transform, side)
-        job = partial(carried, self.layer.value, carrier, work.taken[side], work.taken[other(side)])
-        self._add_layer(job, "" if side == "moving" else " See it under Original layers.")
+        layer = self.layer.value
+        job = partial(carried, layer, carrier, work.taken[side], work.taken[other(side)])
+        if side == "moving" and layer is not work.taken[side].layer:
+            layer.visible = False  # over the overlay, it lies in the wrong place
+        self._add_layer(job, other(side))
 
     def _synthesise(self, work: Work) -> None:
         pair, transform = work.workspace.pair, work.workspace.state.transform
-        self._add_layer(partial(synthesised, pair, transform, work.taken["fixed"]))
+        self._add_layer(partial(synthesised, pair, transform, work.taken["fixed"]), "fixed")
 
-    def _add_layer(self, job: Callable[[], LayerData], where: str = "") -> None:
+    def _add_layer(self, job: Callable[[], LayerData], lies_on: Side) -> None:
         def show(data: LayerData) -> None:
-            self.bench.tell(f"Added the layer '{self.pairing.add(data).name}'.{where}")
+            self.bench.tell(f"Added the layer '{self.annotations.layers.add(data, lies_on).name}'.")
 
         self.bench.tell("Making the layer…")
         self.bench.chores.submit(job, show)

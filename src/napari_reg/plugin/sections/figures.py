@@ -10,7 +10,7 @@ from napari_reg.plugin.judge import Judge
 from napari_reg.plugin.sections.charts import Course
 from napari_reg.plugin.widgets import Text, column, figure, row
 from napari_reg.quality import Verdict
-from napari_reg.transforms import Transform
+from napari_reg.transforms import Affine, Transform
 from napari_reg.workspace import State
 from napari_reg.workspace.measures import Measures
 
@@ -33,12 +33,8 @@ class Figures(QWidget):
             for place, name in enumerate(("title", *_STATISTICS)):
                 cell = self.cells[when, name] = QLabel(name if line == 0 else when.capitalize())
                 cell.setObjectName({"title": "hint", "now": "subheading"}.get(when, ""))
-                grid.addWidget(
-                    cell,
-                    line,
-                    place,
-                    Qt.AlignmentFlag.AlignRight if place else Qt.AlignmentFlag.AlignLeft,
-                )
+                side = Qt.AlignmentFlag.AlignRight if place else Qt.AlignmentFlag.AlignLeft
+                grid.addWidget(cell, line, place, side)
         figures = row(self.table, self.course)
         figures.setStretch(1, 1)
         column(self, self.verdict, figures, self.notes)
@@ -101,6 +97,12 @@ class Figures(QWidget):
         course.update()
 
 
+def on_folds(state: State, share: float) -> str:
+    if isinstance(state.transform, Affine):
+        return "No deformation, so no folds."
+    return f"Folded: {100 * share:.2g} %." if share else "No folds."
+
+
 def _judgement(state: State, verdict: Verdict | None) -> tuple[str, str]:
     how = "" if state.is_as_registered else "by hand" if state.fitted else "not a finished run"
     how = "loaded" if state.source else how
@@ -113,8 +115,13 @@ def _notes(measures: Measures) -> str:
     notes, unit, state = [], measures.unit, measures.state
     if measures.tre:
         count = int(measures.tre["pairs"])
-        how = "fit pairs, each left out in turn" if measures.basis == "left out" else "check pairs"
-        notes.append(f"From {count} {how if count > 1 else 'pair'}.")
+        pairs = f"pair{'s' * (count > 1)}"
+        if measures.basis == "left out":
+            notes.append(f"From {count} fit {pairs}, each left out in turn.")
+        elif state.landmarks.having("check"):
+            notes.append(f"From {count} check {pairs}.")
+        else:
+            notes.append(f"From {count} {pairs}, not fitted yet.")
     elif measures.residual is not None:
         notes.append(
             f"No TRE: add check pairs. The fit's residual is {figure(measures.residual)} {unit}."
@@ -122,7 +129,7 @@ def _notes(measures: Measures) -> str:
     elif state.is_aligned:
         notes.append("No TRE without landmarks.")
     if state.is_aligned:
-        notes.append(f"Folded: {100 * measures.folded:.2g} %." if measures.folded else "No folds.")
+        notes.append(on_folds(state, measures.folded))
     if floor := measures.floor:
         notes.append(
             f"The annotators differ by {figure(floor['mean'])} {unit} on average "

@@ -151,14 +151,9 @@ class LandmarksSection(Section):
             allow(needs_pairs, obstacle or ("" if has_pairs else "Place or import pairs first."))
         self.pairs.setVisible(has_pairs)
         history = work and work.workspace.history
-        for step, to in (
-            (self.undo, history and history.before),
-            (self.redo, history and history.after),
-        ):
-            allow(
-                step,
-                obstacle or (f"There is nothing to {step.text().lower()}." if to is None else ""),
-            )
+        before, after = (history.before, history.after) if history else (None, None)
+        allow(self.undo, obstacle or "There is nothing to undo." * (before is None))
+        allow(self.redo, obstacle or "There is nothing to redo." * (after is None))
         is_local = state and "local" in (state.model, state.fitted)
         allow(self.reach, obstacle or ("" if is_local else "Only a local correction has a reach."))
         self.hint.say(_hint(state) if state else "")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,12 @@ from qtpy.QtWidgets import QLineEdit, QSpinBox, QWidget
 from napari_reg import io
 from napari_reg.geometry import units
 from napari_reg.io.images.ome_zarr import HEADERS as ZARR_HEADERS
+from napari_reg.plugin.bench import Work
 from napari_reg.plugin.layers import taking
-from napari_reg.plugin.layers.masking import MaskChoice
+from napari_reg.plugin.layers.masking import MaskChoice, blank_mask
+from napari_reg.plugin.layers.showing import LayerData, layer_data
 from napari_reg.plugin.pairing import PICTURES, Pairing
+from napari_reg.plugin.reader import sample_layers
 from napari_reg.plugin.widgets import (
     Combo,
     Section,
@@ -52,7 +57,7 @@ class PairSection(Section):
         self.note = Text(name="hint")
         self.samples = QWidget()
         self.sample_buttons = {
-            key: button(title, "Open a simulated pair.", partial(pairing.open_sample, key))
+            key: button(title, "Open a simulated pair.", partial(self._open_sample, key))
             for key, title in (("shg-bf", "SHG and H&&E"), ("mri-us", "Ultrasound and MRI"))
         }
         column(self.samples, row("Sample", *self.sample_buttons.values()))
@@ -67,7 +72,24 @@ class PairSection(Section):
     def _open(self, side: Side) -> None:
         patterns = " ".join(["*" + suffix for suffix in io.IMAGE_SUFFIXES] + list(ZARR_HEADERS))
         kinds = f"Images ({patterns});;All files (*)"
-        ask_to_open(self, f"Open the {side} image", kinds, partial(self.pairing.open_file, side))
+        ask_to_open(self, f"Open the {side} image", kinds, partial(self._open_file, side))
+
+    def _open_file(self, side: Side, path: Path) -> None:
+        self._read(f"Opening {path.name}…", lambda: {side: layer_data(io.read_image(path))})
+
+    def _open_sample(self, key: str) -> None:
+        self._read("Making the sample…", lambda: dict(zip(SIDES, sample_layers(key))))
+
+    def _read(self, message: str, job: Callable[[], dict[Side, LayerData]]) -> None:
+        pairing, bench = self.pairing, self.pairing.bench
+
+        def show(layers: dict[Side, LayerData]) -> None:
+            bench.tell("")
+            for side, data in layers.items():
+                pairing.choose(side, pairing.add(data))
+
+        bench.tell(message)
+        bench.chores.submit(job, show)
 
     def _refresh(self) -> None:
         pairing, work = self.pairing, self.pairing.bench.work
@@ -136,9 +158,21 @@ class SideDetails(QWidget):
         self.mask_combo = Combo(tip, partial(pairing.set_mask, side))
         self.mask_combo.offer(masks, pairing.masks.get(side))
         tip = "Add a mask on this image's own pixels, and paint what to leave out."
-        self.paint = button("Paint", tip, pairing.bench.doing(partial(pairing.paint_mask, side)))
+        self.paint = button("Paint", tip, pairing.bench.doing(self._paint_mask))
         allow(self.paint, "" if pairing.bench.work else pairing.bench.obstacle)
         self.rows.addRow(caption("Mask"), row(self.mask_combo, self.paint))
+
+    def _paint_mask(self, work: Work) -> None:
+        """Add a mask to leave out of this image, and hand the user the brush over it."""
+        pairing, layers = self.pairing, self.pairing.layers
+        if self.side == "moving":  # the overlay lies on the fixed image
+            layers.move(layers.index(self.layer), len(layers))
+        pairing.bench.show("layers" if self.side == "moving" else "overlay")
+        mask = pairing.add(blank_mask(work.taken[self.side]))
+        mask.mode, mask.brush_size = "paint", max(3, max(mask.data.shape) // 25)
+        mask.n_edit_dimensions = mask.ndim
+        pairing.set_mask(self.side, MaskChoice(mask, leaves_out=True))
+        pairing.bench.tell(f"Paint what to leave out of '{self.layer.name}', then register.")
 
     def _add_contrast(self) -> None:
         pairing = self.pairing

@@ -97,6 +97,8 @@ class RegisterSection(Section):
     def _run(self, work: Work, recipe: str | tuple[Stage, ...], onward: bool) -> None:
         work.workspace.contrasts = self.pairing.contrast_images()
         start = self.bench.doing(lambda work: work.workspace.register(recipe, onward=onward))
+        for mask in self.pairing.masks.values():
+            mask.layer.mode = "pan_zoom"  # or dragging the result about would paint on it
         if self.pairing.masks:
             self.bench.chores.submit(partial(self.pairing.read_masks, work), start)
         else:

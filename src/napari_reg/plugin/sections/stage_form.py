@@ -29,34 +29,43 @@ class StageForm(QWidget):
         self.fields: dict[str, Any] = {}
         self.included = describe(QCheckBox(stage.title), "Untick to skip this stage.")
         self.included.setChecked(True)
+        self._first: dict[str, Any] = {}  # as the fields first showed them, which may be rounded
         self._body = QWidget()
         self.fold = Fold("Settings", self._body)
         self.fold.toggled.connect(self._fill)
-        column(self, row(self.included, None, self.fold), self._body)
+        heading = row(self.included, None, self.fold)
+        if "smoothness" in type(stage).model_fields:  # the one setting that most people need
+            heading = row(self.included, None, "Smoothness", self._field("smoothness"), self.fold)
+        column(self, heading, self._body)
 
     @property
     def stage(self) -> Stage:
         """The stage as set now. A setting that it refuses raises an InputError."""
         settings = self._stage.model_dump()
         for name, field in self.fields.items():
-            is_list = isinstance(settings[name], tuple)
-            settings[name] = _numbers(name, field.value) if is_list else field.value
+            if field.value != self._first[name]:
+                is_list = isinstance(settings[name], tuple)
+                settings[name] = _numbers(name, field.value) if is_list else field.value
         return type(self._stage)(**settings)
 
+    def _field(self, name: str) -> QWidget:
+        declared = type(self._stage).model_fields[name]
+        field = self.fields[name] = _widget(declared, getattr(self._stage, name))
+        self._first[name] = field.value
+        return describe(field.native, declared.description or "")
+
     def _fill(self) -> None:
-        if self._body.layout() is None:
-            rows = form(self._body)
-            for name, declared in type(self._stage).model_fields.items():
-                if name != "method":
-                    field = self.fields[name] = _widget(declared, getattr(self._stage, name))
-                    extra = declared.json_schema_extra
-                    unit = extra.get("unit") if isinstance(extra, dict) else ""
-                    title = name.replace("_", " ").capitalize() + (f" ({unit})" if unit else "")
-                    tip = declared.description or ""
-                    control = describe(field.native, tip)
-                    if name == "weights":
-                        control = row(control, self._browse_button(field))
-                    rows.addRow(describe(caption(title), tip), control)
+        if self._body.layout() is not None:
+            return
+        rows = form(self._body)
+        for name, declared in type(self._stage).model_fields.items():
+            if name != "method" and name not in self.fields:
+                extra, control = declared.json_schema_extra, row(self._field(name))
+                unit = extra.get("unit") if isinstance(extra, dict) else ""
+                title = name.replace("_", " ").capitalize() + (f" ({unit})" if unit else "")
+                if name == "weights":
+                    control.addWidget(self._browse_button(self.fields[name]))
+                rows.addRow(describe(caption(title), declared.description or ""), control)
 
     def _browse_button(self, field: Any) -> QWidget:
         def browse() -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from napari_reg.geometry import Pair, matrices, units
 from napari_reg.quality import Support
 from napari_reg.transforms import Affine, Transform
+from napari_reg.transforms.approximation import nearest_affine
 from napari_reg.workspace.measures import has_data
 from napari_reg.workspace.views.plane import Plane
 
@@ -165,9 +166,6 @@ class Deformation:
 
 def overall_pose(pair: Pair, transform: Transform) -> Affine:
     """Return the turn, mirror, scale and shift that come closest to `transform`."""
-    points = pair.fixed.grid.resized([4] * pair.ndim).points().reshape(-1, pair.ndim)
-    mapped = transform(points)
-    linear = np.linalg.lstsq(points - points.mean(axis=0), mapped - mapped.mean(axis=0))[0].T
-    scale = np.linalg.svd(linear, compute_uv=False).mean()
-    similar = scale * matrices.nearest_rotation(linear)
-    return Affine(matrices.about(points.mean(axis=0), similar, (mapped - points).mean(axis=0)))
+    affine, centre = nearest_affine(transform, pair.fixed.grid), pair.fixed.grid.centre
+    left, scales, right = np.linalg.svd(affine.matrix[:-1, :-1])
+    return Affine(matrices.about(centre, scales.mean() * left @ right, affine(centre) - centre))

@@ -16,6 +16,13 @@ from napari_reg.workspace.views.plane import Plane
 
 # For each cut, the rows of `Viewpoint.axes` that run down and to the right.
 _CUTS = {2: [(0, 1)], 3: [(1, 2), (0, 2), (0, 1)]}
+_PATIENT_SIDES = ("left", "right"), ("posterior", "anterior"), ("inferior", "superior")
+
+
+def side_towards(direction: np.ndarray) -> str:
+    """Return the patient's side that a direction in a RAS world points most nearly to."""
+    axis = int(np.abs(direction).argmax())
+    return _PATIENT_SIDES[axis][int(direction[axis] > 0)]
 
 
 @dataclass(frozen=True, eq=False)

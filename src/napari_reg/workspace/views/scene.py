@@ -21,6 +21,15 @@ from napari_reg.workspace.views.picture import Picture, Source
 from napari_reg.workspace.views.plane import Plane
 
 Extra = Literal["none", "grid", "arrows", "magnitude", "jacobian", "support", "matches"]
+EXTRAS: dict[Extra, str] = {
+    "none": "No map",
+    "jacobian": "Jacobian",
+    "magnitude": "Displacement",
+    "grid": "Grid",
+    "arrows": "Arrows",
+    "support": "Support",
+    "matches": "Matches",
+}
 MAPS = ("magnitude", "jacobian", "support")
 
 
