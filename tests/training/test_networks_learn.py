@@ -1,7 +1,6 @@
 """Small networks learn small problems, and what they learn is usable as a stage."""
 
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from scipy import ndimage
+from simulated_gpu import DEVICE, simulated_gpu
 from torch.overrides import TorchFunctionMode
 from typer.testing import CliRunner
 
 import napari_reg as nr
-from napari_reg import deferred
 from napari_reg.cli import app
 from napari_reg.cli.train import _without_folders
 from napari_reg.geometry.pyramid import Preparation
@@ -21,8 +20,9 @@ from napari_reg.networks import weights_file
 from napari_reg.stages import Network, Pose
 from napari_reg.training import devices, loop
 from napari_reg.training.deformation_setup import deformation_task
-from napari_reg.training.features import FeatureTask
+from napari_reg.training.features import FeatureTask, SimulatedStream, simulated_example
 from napari_reg.training.pose import PoseTask
+from napari_reg.training.simulated_tissue import Simulator
 from napari_reg.training.subjects import list_files, load_subjects
 
 SMALL = {"size": 32, "stride": 1, "widths": (8, 8)}
@@ -278,17 +278,14 @@ def test_a_3d_pose_network_gets_true_gradients_in_16_bits(monkeypatch):
     torch.testing.assert_close(short, gradient(), atol=1e-5, rtol=0.1)
 
 
-class LikeAGpu(TorchFunctionMode):
-    """Refuses float64, and copies that a GPU waits for. 'meta' itself refuses to be read."""
+class Uploads(TorchFunctionMode):
+    """Counts the copies that a GPU does not wait for, but that the simulated one counts."""
+
+    count = 0
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        made, name = function(*args, **(kwargs or {})), function.__name__
-        if isinstance(made, torch.Tensor) and made.is_meta:
-            assert made.dtype != torch.float64
-            assert name not in ("tensor", "as_tensor", "new_tensor")
-            assert name != "to" or args[0].is_meta or kwargs.get("non_blocking")
-            assert name != "__getitem__" or "array(" not in repr(args[1])
-        return made
+        self.count += bool(kwargs and kwargs.get("non_blocking"))
+        return function(*args, **(kwargs or {}))
 
 
 @pytest.mark.parametrize(
@@ -298,21 +295,29 @@ class LikeAGpu(TorchFunctionMode):
         lambda: deformation_task("volumes", synthetic="ultrasound", size=16, widths=(8, 8)),
         lambda: deformation_task(None, size=32, widths=(8, 8)),
         lambda: PoseTask("plain"),
-        FeatureTask,
+        lambda: FeatureTask([simulated_example(Simulator(0))]),
     ],
     ids=["labels", "ultrasound", "tissue", "pose", "features"],
 )
-def test_a_step_never_waits_for_the_device(make, monkeypatch):
-    for module in (deferred.torch, torch):  # autocast does not know 'meta'
-        monkeypatch.setattr(module, "autocast", lambda *_, **__: nullcontext())
+def test_a_step_on_a_gpu_gives_the_same_loss_and_never_waits(make, monkeypatch):
+    monkeypatch.setattr(devices, "short_type", lambda _: None)
     monkeypatch.setattr("napari_reg.training.deformation._TESTS", {2: 1, 3: 1})
+    monkeypatch.setattr("napari_reg.training.deformation._BATCH", {2: 2, 3: 1})
+    monkeypatch.setattr(SimulatedStream, "draw", lambda *_: task._own[0])  # not the same twice
     task = make()
-    task.memory["poses"] = torch.eye(3).expand(12, 3, 3)
-    network = task.blueprint.build().to("meta")
-    task.loss(network, 0.5, np.random.default_rng(0))  # fills the caches
-    with LikeAGpu():
-        task.loss(network, 0.5, np.random.default_rng(0)).backward()
-    assert all(values.grad.is_meta for values in network.parameters())
+    network = task.blueprint.build()
+
+    def loss():
+        return task.loss(network, 0.5, np.random.default_rng(0))
+
+    expected = loss().item()
+    with simulated_gpu() as usage:
+        network.to(DEVICE)
+        assert loss().item() == pytest.approx(expected, rel=1e-3)
+        usage.waits = 0  # now that the caches are full
+        with Uploads() as uploads:
+            loss().backward()
+        assert usage.waits <= uploads.count
 
 
 def test_masks_are_passed_over_and_labels_need_no_pixel_size():
