@@ -11,7 +11,7 @@ from batch.cores import QUICK, add_core, fix, run, summary, truth
 from typer.testing import CliRunner
 
 import napari_reg as nr
-from napari_reg.batch import Batch, batch_steps, export_curvealign
+from napari_reg.batch import Batch, export_curvealign, run_batch
 from napari_reg.batch.record import Record
 from napari_reg.cli import app
 from napari_reg.io.pair_list import pair_folders
@@ -101,14 +101,19 @@ def test_an_input_that_breaks_does_not_take_its_result_along(tmp_path):
 def test_cancelling_keeps_finished_pairs_and_one_run_has_the_folder(tmp_path):
     *_, folders = (add_core(tmp_path, name) for name in "abc")
     batch = Batch.plan(tmp_path / "out", pair_folders(*folders).pairs, QUICK)
-    steps = batch_steps(batch)
-    first = next(progress.row for progress in steps if progress.row)
-    with pytest.raises(nr.InputError, match="is running"):
-        run(None, batch.folder)
-    steps.close()
 
-    assert sorted(row["status"] == "waiting" for row in summary(batch.folder).values()) == [0, 1, 1]
-    assert run(None, batch.folder)[1] == sorted(set("abc") - {first.name})
+    def cancel_after_one(progress):
+        if progress.row:
+            with pytest.raises(nr.InputError, match="is running"):
+                run(None, batch.folder)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_batch(batch, cancel_after_one)
+
+    waiting = [name for name, row in summary(batch.folder).items() if row["status"] == "waiting"]
+    assert len(waiting) == 2
+    assert run(None, batch.folder)[1] == waiting
 
 
 class Killed(BaseException):

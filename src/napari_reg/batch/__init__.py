@@ -2,16 +2,16 @@
 
 from napari_reg.batch.curvealign import export_curvealign
 from napari_reg.batch.folder import Batch, Row
-from napari_reg.batch.running import BatchProgress, batch_steps, register_batch
+from napari_reg.batch.running import BatchProgress, register_batch, run_batch
 from napari_reg.batch.series import export_series, register_series
 
 __all__ = [
     "Batch",
     "BatchProgress",
     "Row",
-    "batch_steps",
     "export_curvealign",
     "export_series",
     "register_batch",
     "register_series",
+    "run_batch",
 ]

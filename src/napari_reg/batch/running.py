@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,48 +60,41 @@ def register_batch(
     pairs: a CSV file, a (fixed folder, moving folder) tuple, a list, or None to resume.
     preset: a preset's name or a list of stages; by default the last run's, or else "auto".
     pixel_sizes: those of the fixed and the moving images in µm, to stand in for their files'.
-    `batch_steps` describes the other options. A bad pair does not raise: see `Batch.rows`.
+    `run_batch` describes the other options. A bad pair does not raise: see `Batch.rows`.
     """
     listed: Any = pairs
     if isinstance(pairs, str | Path):
         listed = listing([pairs]).pairs
     elif pairs and not isinstance(pairs[0], ListedPair):
         listed = listing(listed).pairs
-    return run(Batch.plan(out, listed, preset, pixel_sizes), on_progress, **options)
+    return run_batch(Batch.plan(out, listed, preset, pixel_sizes), on_progress, **options)
 
 
-def run(
-    batch: Batch, on_progress: Callable[[BatchProgress], object] | None, **options: Any
+def run_batch(
+    batch: Batch,
+    on_progress: Callable[[BatchProgress], object] | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    device: str = "auto",
 ) -> Batch:
-    with closing(batch_steps(batch, **options)) as steps:
-        for progress in steps:
-            if on_progress:
-                on_progress(progress)
-    return batch
-
-
-def batch_steps(
-    batch: Batch, *, workers: int | None = None, scheduler: str | None = None, device: str = "auto"
-) -> Generator[BatchProgress, None, None]:
-    """Yield progress several times a second. Close it to cancel; finished pairs are kept.
+    """Call `on_progress` several times a second. If it raises, the finished pairs are kept.
 
     workers: how many processes to use here; by default one for each core, or each GPU.
     scheduler: the address of a dask scheduler, whose workers do the work instead.
     """
-    with batch.running():
-        try:
-            due = [pair for pair in batch.pairs if not batch.row(pair).has_result]
-            yield BatchProgress(len(batch.pairs) - len(due), len(batch.pairs))
-            if due:
-                pool = (
-                    LocalWorkers(len(due), workers, device)
-                    if scheduler is None
-                    else Cluster(scheduler)
-                )
-                with closing(pool):
-                    yield from _work_through(batch, due, pool, device)
-        finally:
-            sum_up(batch.folder)
+    tell = on_progress or (lambda _: None)
+    with batch.running(), ExitStack() as afterwards:
+        afterwards.callback(sum_up, batch.folder)
+        due = [pair for pair in batch.pairs if not batch.row(pair).has_result]
+        tell(BatchProgress(len(batch.pairs) - len(due), len(batch.pairs)))
+        if due:
+            local = partial(LocalWorkers, len(due), workers, device)
+            pool = local() if scheduler is None else Cluster(scheduler)
+            afterwards.callback(pool.close)
+            for progress in _work_through(batch, due, pool, device):
+                tell(progress)
+    return batch
 
 
 def _work_through(

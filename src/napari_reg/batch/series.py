@@ -12,7 +12,7 @@ from napari_reg import io
 from napari_reg.batch.exporting import Export, exporting
 from napari_reg.batch.folder import ALIGNED, INDEX, Batch, Row
 from napari_reg.batch.method import Method
-from napari_reg.batch.running import BatchProgress, run
+from napari_reg.batch.running import BatchProgress, run_batch
 from napari_reg.batch.summary import sum_up
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid
@@ -57,7 +57,7 @@ def register_series(
     """
     pairs = series_pairs(images, out, reference, to)
     batch = Batch.plan(out, pairs, preset, (pixel_size, pixel_size), is_series=True)
-    export_series(run(batch, on_progress, **options))
+    export_series(run_batch(batch, on_progress, **options))
     return batch
 
 

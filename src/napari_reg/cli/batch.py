@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -144,19 +144,21 @@ def _preview(planned: Batch, unmatched: list[Path], dry_run: bool) -> None:
 
 def _run(planned: Batch, **where: Any) -> bool:
     """Return whether any pair has failed that nobody has decided on."""
-    from napari_reg.batch import batch_steps, export_series
+    from napari_reg.batch import BatchProgress, export_series, run_batch
     from napari_reg.batch.folder import CONTACT_SHEET, SUMMARY
     from napari_reg.batch.summary import tally
 
-    was_waiting = False
-    with progress_bar() as bar, closing(batch_steps(planned, **where)) as steps:
-        for progress in steps:
-            bar(progress.done, progress.total, str(progress))
-            if (row := progress.row) and row.status != "ok":
-                say(f"{row.name}: {row.status}. {row.reason}")
-            if not (progress.has_workers or was_waiting):
-                say("The scheduler has no workers; waiting for one.")
-            was_waiting = not progress.has_workers
+    say_once = cache(say)
+
+    def show(progress: BatchProgress) -> None:
+        bar(progress.done, progress.total, str(progress))
+        if (row := progress.row) and row.status != "ok":
+            say(f"{row.name}: {row.status}. {row.reason}")
+        if not progress.has_workers:
+            say_once("The scheduler has no workers; waiting for one.")
+
+    with progress_bar() as bar:
+        run_batch(planned, show, **where)
         if planned.is_series:
             say(str(export_series(planned, on_progress=bar)))
     rows = planned.rows()

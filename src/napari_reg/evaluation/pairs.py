@@ -33,15 +33,17 @@ def evaluate_pairs(
     pairs: the list with the images, landmarks and labels; by default, that of `results`.
     """
     results = Path(results).absolute()
-    batch = Batch.open(results) if (results / INDEX).is_file() else None
     listed = read_pair_list(pairs) if isinstance(pairs, str | Path) else pairs
     find: Callable[[ListedPair], Path]
     if not results.is_dir():
         own = {pair.name: pair for pair in read_pair_list(results)}
         listed, find = listed or list(own.values()), partial(_from_list, own, results)
-    elif listed := listed or (batch.pairs if batch else None):
-        own = {pair.name: pair for pair in batch.pairs} if batch else {}
-        find = partial(_from_batch, batch, own) if batch else TransformFolder(results).find_pair
+    elif (results / INDEX).is_file():
+        batch = Batch.open(results)
+        own = {pair.name: pair for pair in batch.pairs}
+        listed, find = listed or batch.pairs, partial(_from_batch, batch, own)
+    elif listed:
+        find = TransformFolder(results).find_pair
     else:
         raise InputError(
             f"'{results}' is neither a result nor a batch; choose one, or give a list of its pairs."

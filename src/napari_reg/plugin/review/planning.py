@@ -223,7 +223,7 @@ class SetupTab(QWidget):
         self.table.clear()
         for path in unmatched:
             cells = [path.name, "no partner"]
-            is_fixed = path.parent == self._folders.get("fixed")
+            is_fixed = path.parent == self._choices.sources[0].absolute()
             item = QTreeWidgetItem(self.table, cells if is_fixed else cells[::-1])
             for place in range(2):
                 item.setForeground(place, QColor("#e08a00"))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_reg.batch import Batch, BatchProgress, Row, batch_steps, export_series
+from napari_reg.batch import Batch, BatchProgress, Row, export_series, run_batch
 from napari_reg.batch.record import Decision
 from napari_reg.batch.summary import sum_up, tally
 from napari_reg.io.listed_pair import ListedPair
@@ -73,9 +72,7 @@ class Study(QObject):
 
     def run(self, batch: Batch, scheduler: str | None = None) -> None:
         def work() -> str:
-            with closing(batch_steps(batch, scheduler=scheduler)) as steps:
-                for progress in steps:
-                    self._report(progress)
+            run_batch(batch, self._report, scheduler=scheduler)
             return str(export_series(batch, on_progress=self._count)) if batch.is_series else ""
 
         def announce(message: str) -> None:
@@ -86,6 +83,7 @@ class Study(QObject):
             stopped = partial(self.tell, "Cancelled. The finished pairs are kept; Run goes on.")
             self.open(batch, stopped if message is None else partial(announce, message))
 
+        self.tell("")
         self._is_cancelled = False
         self._set_busy(True)
         self.open(batch, partial(self._work, work, done))
