@@ -43,6 +43,7 @@ def test_a_result_carries_every_kind_of_file_there_and_back(result):
     feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
     Path("a.geojson").write_text(json.dumps([feature]))
 
+    assert "give --points-format" in run("apply result spots.csv -o moved.csv", 2)
     said = run("apply result m.tif cells.png spots.csv a.geojson --points-format pixels -o there")
     assert "labels, not interpolated" in said
     assert "2 points; 1 outside" in said
@@ -156,6 +157,7 @@ def test_another_tools_transform_is_applied_and_converted(tmp_path, monkeypatch)
     nr.write_transform(field, "warp.nii.gz", pair[0], pair[0])
 
     assert "--format" in run("apply flirt.mat m.nii --fixed f.nii -o out.nii", 2)
+    assert "give --initial-format" in run("register f.nii m.nii --initial flirt.mat -o out", 2)
     run("convert flirt.mat --format fsl --fixed f.nii --moving m.nii --inverse -o back.tfm")
     assert pixels_apart(nr.read_transform("back.tfm").inverse(), affine, *pair) < 1e-6
 

@@ -50,7 +50,8 @@ def apply(
     from napari_reg.io.images.pyramid_blocks import reporting
 
     given = Given([transform, *(then or [])], fixed, moving, format)
-    crossing = Crossing.of(given, inputs, inverse, labels, points_format, time)
+    reading = {"labels": labels, "points_format": points_format, "time": time}
+    crossing = Crossing.of(given, inputs, inverse, **reading)
     exit_code = 0
     with progress_bar() as bar, reporting(lambda share: bar(share, 1, "Writing")):
         for path, own in zip(inputs, destinations(crossing, given, inputs, out)):

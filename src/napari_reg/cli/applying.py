@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_reg import io
-from napari_reg.cli.given import Given, Place, is_same_picture, missing
+from napari_reg.cli.given import Given, Place, answered_by, is_same_picture, missing
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image
 from napari_reg.io.annotations import is_annotation_file
@@ -38,15 +38,7 @@ class Crossing:
     time: int | None
 
     @classmethod
-    def of(
-        cls,
-        given: Given,
-        inputs: Sequence[Path],
-        inverse: bool,
-        labels: bool | None,
-        points_format: str | None,
-        time: int | None,
-    ) -> Crossing:
+    def of(cls, given: Given, inputs: Sequence[Path], inverse: bool, **reading: Any) -> Crossing:
         sides = ("fixed", "moving") if inverse else ("moving", "fixed")
         source, target = map(given.place, sides)
         placeless = (*_MEDICAL_POINTS, *MESH_SUFFIXES)
@@ -55,7 +47,7 @@ class Crossing:
         source = source or (target and _standing_in(inputs, target))
         pull = given.read(source, target).inverse() if inverse else given.read(target, source)
         start, goal = (_grid(place) if place else None for place in (source, target))
-        return cls(start, goal, pull, sides, labels, points_format, time)
+        return cls(start, goal, pull, sides, **reading)
 
     @property
     def _grids(self) -> tuple[Grid, Grid]:
@@ -86,6 +78,7 @@ class Crossing:
         io.write_annotations(carried, out)
         return carried.summary
 
+    @answered_by("--points-format")
     def _points(self, path: Path, out: Path) -> str:
         found = read_point_file(path, self.source, format=self.points_format)
         moved = self.pull.inverse()(found.points)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,7 @@ from napari_reg.io.result_folder import ITK_TRANSFORM, REPORT, TRANSFORM, read_r
 from napari_reg.transforms import Transform
 
 Place = Image | Grid
+_ASKING = re.compile(r"give (the format|--format \(in Python, format=\) as)")
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,16 @@ class Given:
             )
 
 
+@contextmanager
+def answered_by(option: str) -> Iterator[None]:
+    """Have a reader that asks for a file's format name the option that takes it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_ASKING.sub(f"give {option}", str(error))) from error
+
+
+@answered_by("--landmarks-format")
 def read_pairs(
     path: Path | None, moving_path: Path | None, fixed: Any, moving: Any, format: str | None
 ) -> Landmarks | None:

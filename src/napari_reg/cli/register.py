@@ -51,12 +51,13 @@ def register(
     """
     from napari_reg import io
     from napari_reg.cli import job, recipes, shapes
-    from napari_reg.cli.given import read_pairs
+    from napari_reg.cli.given import answered_by, read_pairs
 
     contrasts, masks = contrasts or [], (fixed_mask, moving_mask)
     guides = recipe, landmarks, moving_landmarks, initial and io.transform_file(initial)
     inputs = [file for file in (fixed, moving, *guides, *masks, *contrasts) if file]
 
+    @answered_by("--initial-format")
     def guidance(own: Any, other: Any) -> dict[str, Any]:
         return {
             "landmarks": read_pairs(landmarks, moving_landmarks, own, other, landmark_format),

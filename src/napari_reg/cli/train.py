@@ -189,7 +189,7 @@ def _run(task: "Task", out: Path, steps: int, seed: int, device: str, use: str) 
         ) from error
     card, curve = records.paths(out)
     say(f"Saved '{out}', its card '{card.name}' and its curve '{curve.name}'.")
-    say(f"Use it with {use}=FILE.")
+    say(task.warning or f"Use it with {use}=FILE.")
 
 
 def _without_folders(word: str) -> str:
