@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -32,11 +32,6 @@ class Blueprint(BaseModel):
     @abstractmethod
     def build(self) -> torch.nn.Module:
         """Return an untrained network."""
-
-
-class Stored(NamedTuple):
-    tensors: dict[str, Tensor]
-    header: dict[str, str]
 
 
 def to_bytes(tensors: Mapping[str, Tensor], blueprint: Blueprint, **notes: str) -> bytes:
@@ -92,7 +87,8 @@ def _frozen(path: Path, changed: int, kind: type[Blueprint], ndim: int, device: 
     return load(path, kind, ndim).requires_grad_(False).to(device)
 
 
-def read(path: Path, kind: type[Blueprint]) -> Stored:
+def read(path: Path, kind: type[Blueprint]) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Return the file's tensors and its header."""
     from safetensors import safe_open
 
     with _unfit(path, kind), safe_open(path, "pt") as file:
@@ -100,7 +96,7 @@ def read(path: Path, kind: type[Blueprint]) -> Stored:
         if (header.get("format"), header.get("kind")) != (_FORMAT, kind.kind):
             raise ValueError("other weights")
         if int(header.get("format_version", "")) <= _VERSION:
-            return Stored({name: file.get_tensor(name) for name in file.keys()}, header)  # noqa: SIM118
+            return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
     raise InputError(f"'{path}' was saved by a newer napari-reg; update napari-reg to open it.")
 
 

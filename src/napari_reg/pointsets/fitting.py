@@ -10,12 +10,11 @@ import numpy as np
 from napari_reg.pointsets.blend import Blend, Fit
 from napari_reg.pointsets.cloud import gaps, lengths
 from napari_reg.pointsets.matching import Pulls, mixture_pulls, pulls_on_samples
+from napari_reg.pointsets.poses import REACH
 from napari_reg.pointsets.starts import Start
 from napari_reg.pointsets.transport import transport_pulls
 from napari_reg.pointsets.working import Working
 
-# In radii. A point further off than this counts as unmatched.
-_REACH = 0.2
 _STRAIN_WEIGHT, _SCALE_WEIGHT = 0.3, 0.05
 
 
@@ -91,8 +90,8 @@ class Fitter:
 
     def _judged(self, start: Start, fit: Fit) -> Trial:
         """Strain counts towards the misfit, as enough of it lays any shape on any other."""
-        there, back = self._gaps(fit, _REACH)
-        scale, strain = self.blend.sketch.stretch(fit.points, there < _REACH)
+        there, back = self._gaps(fit, REACH)
+        scale, strain = self.blend.sketch.stretch(fit.points, there < REACH)
         resizing = min(abs(np.log(scale / self.working.stated_scale)), 0.4)
         misfit = (there.mean() + back.mean()) / 2
         misfit += _STRAIN_WEIGHT * strain + _SCALE_WEIGHT * resizing

@@ -12,7 +12,7 @@ from napari_reg.pointsets.geodesics import Sketch
 from napari_reg.transforms.fitting import fit_matrices
 
 _GUESSES, _SHORTLIST, _POLISHED = 2000, 200, 16
-_REACH = 0.2  # of the radius: further points count as unmatched
+REACH = 0.2  # of the radius: further points count as unmatched
 _EXACT = 0.005  # of the radius: misfits below this are all alike
 
 
@@ -61,8 +61,8 @@ def polished(poses: np.ndarray, probes: Cloud, target: Cloud, steps: int = 8) ->
 
 
 def misfits(poses: np.ndarray, probes: Cloud, target: Cloud) -> np.ndarray:
-    distances = target.nearest(probes.at(moved(poses, probes.points)), within=_REACH)[0]
-    return np.minimum(distances, _REACH).mean(axis=-1)
+    distances = target.nearest(probes.at(moved(poses, probes.points)), within=REACH)[0]
+    return np.minimum(distances, REACH).mean(axis=-1)
 
 
 def side_lengths(corners: np.ndarray) -> np.ndarray:
@@ -103,5 +103,5 @@ def _distinct(poses: np.ndarray, probes: Cloud, count: int) -> list[np.ndarray]:
     is_free, kept = np.ones(len(poses), bool), list[np.intp]()
     while is_free.any() and len(kept) < count:
         kept.append(is_free.argmax())
-        is_free &= lengths(places - places[kept[-1]]).mean(axis=1) > 1.5 * _REACH
+        is_free &= lengths(places - places[kept[-1]]).mean(axis=1) > 1.5 * REACH
     return list(poses[kept])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -75,13 +74,8 @@ class Cropping:
         return straight + mapped(matrices.homogeneous(linear[:, ::-1]), flow), straight, flow
 
 
-class Source(ABC):
-    @abstractmethod
-    def draw(self, rng: np.random.Generator) -> Crop: ...
-
-
 @dataclass(frozen=True)
-class OwnImages(Source):
+class OwnImages:
     """The listed `pairs` of subjects, or with none any two."""
 
     cropping: Cropping
@@ -89,23 +83,19 @@ class OwnImages(Source):
     pairs: Sequence[tuple[Subject, Subject]] = ()
 
     def draw(self, rng: np.random.Generator) -> Crop:
-        both = (
-            self.pairs[int(rng.integers(len(self.pairs)))]
-            if self.pairs
-            else _two(self.subjects, rng)
-        )
+        pairs = self.pairs
+        both = pairs[int(rng.integers(len(pairs)))] if pairs else _two(self.subjects, rng)
         fixed, moving = both
         bent, straight, _ = self.cropping.places(rng, fixed.box, fixed.width, _ADDED_BEND)
         places = bent, mapped(fixed.placing(moving), straight)
         images = [_exposed(_seen(s.image, at), rng) for s, at in zip(both, places) if s.image]
         labels = [s.labels.at(at) for s, at in zip(both, places) if s.labels]
-        return Crop(
-            images[0], images[1], (labels[0], labels[1]) if labels[1:] else None, alike=True
-        )
+        codes = (labels[0], labels[1]) if labels[1:] else None
+        return Crop(images[0], images[1], codes, alike=True)
 
 
 @dataclass(frozen=True)
-class SimulatedScans(Source):
+class SimulatedScans:
     """Scans drawn from label maps: in the "same" contrast, in "any" two, or with "ultrasound"."""
 
     cropping: Cropping
@@ -159,7 +149,7 @@ class SimulatedScans(Source):
 
 
 @dataclass(frozen=True)
-class SimulatedTissue(Source):
+class SimulatedTissue:
     """Pairs from the `Simulator`, each made from one of `seeds`, with a known bend."""
 
     cropping: Cropping
@@ -171,6 +161,9 @@ class SimulatedTissue(Source):
         *places, flow = self.cropping.places(rng, box, self.cropping.size, _KNOWN_BEND / 2)
         fixed, moving = (_seen(Level(view.float(), box), at) for view, at in zip(views, places))
         return Crop(fixed, moving, truth=flow)
+
+
+Source = OwnImages | SimulatedScans | SimulatedTissue
 
 
 @lru_cache(maxsize=4000)

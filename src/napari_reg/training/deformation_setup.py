@@ -35,13 +35,7 @@ _DEFAULTS: dict[int, dict[str, Any]] = {
     3: {"view": "intensity", "size": 72, "stride": 1, "widths": (8, 16, 24, 24)},
 }
 _FOR_TISSUE = {"view": "features", "size": 352, "stride": 1, "widths": (24, 32, 32), "pooling": 2.5}
-_FOR_ULTRASOUND = {
-    "view": "detail",
-    "size": 64,
-    "stride": 2,
-    "widths": (16, 24, 24),
-    "pooling": 2,
-}
+_FOR_ECHOES = {"view": "detail", "size": 64, "stride": 2, "widths": (16, 24, 24), "pooling": 2}
 
 
 def deformation_task(
@@ -71,7 +65,7 @@ def deformation_task(
     source = Path(source)
     files, pairs = list_files(source, are_labels=bool(synthetic))
     ndim = io.read_image(files[0].image or files[0].labels or "").ndim
-    blueprint = _blueprint(ndim, start, _FOR_ULTRASOUND if synthetic == "ultrasound" else {}, shape)
+    blueprint = _blueprint(ndim, start, _FOR_ECHOES if synthetic == "ultrasound" else {}, shape)
     cropping = _cropping(blueprint, max_turn)
     subjects, values = load_subjects(files, Preparation(CONTRASTS[blueprint.view]), blueprint.size)
     sources: list[Source]
@@ -82,12 +76,8 @@ def deformation_task(
         data = f"scans simulated ({synthetic}) from {len(subjects)} label maps"
     else:
         groups = split([(subjects[a], subjects[b]) for a, b in pairs] or subjects)
-        sources = [
-            OwnImages(cropping, subjects, g or groups[0])
-            if pairs
-            else OwnImages(cropping, g or groups[0])
-            for g in groups
-        ]
+        draws = [(subjects, g or groups[0]) if pairs else (g or groups[0], ()) for g in groups]
+        sources = [OwnImages(cropping, *drawn) for drawn in draws]
         labelled = sum(subject.labels is not None for subject in subjects)
         data = f"{len(subjects)} images, {labelled} of them with labels"
     data += f" in '{source.absolute().name}', {len(groups[1])} {'pairs ' * bool(pairs)}held out"

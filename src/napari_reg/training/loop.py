@@ -109,12 +109,13 @@ def train(
         steps=steps,
         seed=seed,
     )
+    run = _Run(out, record, task, network, optimiser)
     if checkpoint_path(out).exists():
-        record = _resume(checkpoint_path(out), record, task, network, optimiser)
+        run.resume()
     else:
-        record.curve.append(CurvePoint(0, None, _validated(task, network)))
+        run.validate([])
     if record.step == steps:  # only saving was left
-        _finish(out, record, task, network, optimiser)
+        run.finish()
     yield TrainingProgress(record.step, record.curve[-1].score)
 
     losses, saved_at = [], time.monotonic()
@@ -131,17 +132,84 @@ def train(
         losses.append(loss.detach())
         record.step, score = step, None
         if step * _VALIDATIONS % steps < _VALIDATIONS:
-            _check_finite(network, losses)
-            mean, score = float(torch.stack(losses).mean()), _validated(task, network)
-            record.curve.append(CurvePoint(step, mean, score))
-            losses = []
+            score, losses = run.validate(losses), []
         if step == steps:
-            _finish(out, record, task, network, optimiser)
+            run.finish()
         elif time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-            _check_finite(network, losses)
-            _checkpoint(out, record, task, network, optimiser)
+            run.checkpoint()
             saved_at = time.monotonic()
         yield TrainingProgress(step, score)
+
+
+class _Run(NamedTuple):
+    """All that a checkpoint holds, and where it goes."""
+
+    out: Path
+    record: Record
+    task: Task
+    network: torch.nn.Module
+    optimiser: Any
+
+    def validate(self, losses: list[Tensor]) -> float:
+        self._check_finite(*losses)
+        with torch.no_grad():
+            score = self.task.validate(self.network.eval())
+        mean = float(torch.stack(losses).mean()) if losses else None
+        self.record.curve.append(CurvePoint(self.record.step, mean, score))
+        return score
+
+    def checkpoint(self) -> None:
+        self._check_finite()
+        state = {f"{TRAINING}task.{name}": values for name, values in self.task.memory.items()}
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            state |= {f"{TRAINING}{index}.{name}": values for name, values in moments.items()}
+        self._write(checkpoint_path(self.out), state, record=self.record.model_dump_json())
+
+    def resume(self) -> None:
+        path, blueprint = checkpoint_path(self.out), self.task.blueprint
+        tensors, header = weights_file.read(path, type(blueprint))
+        with reading(path, "a checkpoint"):
+            begun = Record.model_validate_json(header["record"])
+            if (header["blueprint"], begun.plan) != (blueprint.model_dump_json(), self.record.plan):
+                raise InputError(
+                    f"'{path}' is from a run with other data or settings; repeat that run's "
+                    "command to finish it, or choose another name for the new weights."
+                )
+            state: dict[Any, dict[str, Tensor]] = {}
+            for name in [name for name in tensors if name.startswith(TRAINING)]:
+                owner, key = name.removeprefix(TRAINING).split(".", 1)
+                home = self.task.memory if owner == "task" else state.setdefault(int(owner), {})
+                home[key] = tensors.pop(name)
+            weights_file.fill(self.network, tensors)
+            self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        self.record.step, self.record.curve = begun.step, begun.curve
+
+    def finish(self) -> None:
+        out, record, task, network, _ = self
+        if taken := _in_the_way(out):
+            self.checkpoint()
+            raise InputError(
+                f"'{taken}' has appeared during training; "
+                "move it, and run the same command to save."
+            )
+        first, last = record.curve[0].score, record.curve[-1].score
+        task.warning = _NO_GAIN * (last >= first if task.is_error else last <= first)
+        card = records.model_card(record, out.name, task.blueprint, network, task.warning)
+        self._write(out, {}, card=card)
+        with io.atomic(records.paths(out)[0]) as draft:
+            draft.write_text(card, "utf-8", errors="replace")
+        checkpoint_path(out).unlink(missing_ok=True)
+
+    def _write(self, path: Path, state: dict[str, Tensor], **notes: str) -> None:
+        tensors = self.network.state_dict() | state
+        with io.atomic(path) as draft:
+            draft.write_bytes(weights_file.to_bytes(tensors, self.task.blueprint, **notes))
+        records.write_curve(self.record, self.out)
+
+    def _check_finite(self, *losses: Tensor) -> None:
+        tensors = *self.network.parameters(), *losses
+        if not torch.stack([values.isfinite().all() for values in tensors]).all():
+            raise InputError("Training diverged; check the images, or try another seed and name.")
 
 
 def _in_the_way(out: Path) -> Path | None:
@@ -149,67 +217,3 @@ def _in_the_way(out: Path) -> Path | None:
     card, curve = records.paths(out)
     is_begun = os.path.lexists(checkpoint_path(out))
     return next(filter(os.path.lexists, (out, card) if is_begun else (out, card, curve)), None)
-
-
-def _check_finite(network: torch.nn.Module, losses: list[Tensor]) -> None:
-    if not torch.stack([one.isfinite().all() for one in (*network.parameters(), *losses)]).all():
-        raise InputError("Training diverged; check the images, or try another seed and name.")
-
-
-def _validated(task: Task, network: torch.nn.Module) -> float:
-    with torch.no_grad():
-        return task.validate(network.eval())
-
-
-def _checkpoint(
-    out: Path, record: Record, task: Task, network: torch.nn.Module, optimiser: Any
-) -> None:
-    state = {f"{TRAINING}task.{name}": values for name, values in task.memory.items()}
-    for index, moments in optimiser.state_dict()["state"].items():
-        state |= {f"{TRAINING}{index}.{name}": values for name, values in moments.items()}
-    tensors = network.state_dict() | state
-    with io.atomic(checkpoint_path(out)) as draft:
-        draft.write_bytes(
-            weights_file.to_bytes(tensors, task.blueprint, record=record.model_dump_json())
-        )
-    records.write_curve(record, out)
-
-
-def _resume(
-    path: Path, asked: Record, task: Task, network: torch.nn.Module, optimiser: Any
-) -> Record:
-    tensors, header = weights_file.read(path, type(task.blueprint))
-    with reading(path, "a checkpoint"):
-        record = Record.model_validate_json(header["record"])
-    if header.get("blueprint") != task.blueprint.model_dump_json() or record.plan != asked.plan:
-        raise InputError(
-            f"'{path}' is from a run with other data or settings; "
-            "repeat that run's command to finish it, or choose another name for the new weights."
-        )
-    state: dict[Any, dict[str, Tensor]] = {}
-    with reading(path, "a checkpoint"):
-        for name in [name for name in tensors if name.startswith(TRAINING)]:
-            owner, key = name.removeprefix(TRAINING).split(".", 1)
-            home = task.memory if owner == "task" else state.setdefault(int(owner), {})
-            home[key] = tensors.pop(name)
-        weights_file.fill(network, tensors)
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-    return record
-
-
-def _finish(
-    out: Path, record: Record, task: Task, network: torch.nn.Module, optimiser: Any
-) -> None:
-    if taken := _in_the_way(out):
-        _checkpoint(out, record, task, network, optimiser)
-        raise InputError(
-            f"'{taken}' has appeared during training; move it, and run the same command to save."
-        )
-    first, last = record.curve[0].score, record.curve[-1].score
-    task.warning = _NO_GAIN * (last >= first if task.is_error else last <= first)
-    card = records.model_card(record, out.name, task.blueprint, network, task.warning)
-    with io.atomic(out) as draft:
-        draft.write_bytes(weights_file.to_bytes(network.state_dict(), task.blueprint, card=card))
-    records.write_card(card, out)
-    records.write_curve(record, out)
-    checkpoint_path(out).unlink(missing_ok=True)

@@ -70,11 +70,6 @@ def model_card(
     return "\n".join(lines) + "\n"
 
 
-def write_card(card: str, out: Path) -> None:
-    with io.atomic(paths(out)[0]) as draft:
-        draft.write_text(card, "utf-8", errors="replace")
-
-
 def write_curve(record: Record, out: Path) -> None:
     losses = [(step, loss) for step, loss, _ in record.curve if loss is not None]
     scores = [(step, score) for step, _, score in record.curve]

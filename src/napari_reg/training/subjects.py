@@ -145,11 +145,8 @@ def _load(files: Files, preparation: Preparation, size: int, codes: dict[int, in
         box = Level(labels.codes[None], labels.grid).trimmed(1)
         return Subject(None, LabelMap(box.values[0], box.grid), labels.grid, box.grid)
     image = io.read_image(files.image)
-    if (
-        labels
-        and image.grid.frame == "raster"
-        and labels.grid.matches(Grid.upright(image.grid.shape))
-    ):
+    bare = Grid.upright(image.grid.shape)
+    if labels and image.grid.frame == "raster" and labels.grid.matches(bare):
         labels = replace(labels, grid=image.grid)  # painting tools often save no pixel size
     if labels and not labels.grid.matches(image.grid):
         raise InputError(

@@ -18,7 +18,7 @@ from napari_reg.plugin.lane import Lane
 from napari_reg.plugin.layers.applying import carried
 from napari_reg.plugin.sections.figures import VERDICT_COLOURS
 from napari_reg.plugin.sections.stage_form import StageForm
-from napari_reg.plugin.shapes.aligning import Aligner
+from napari_reg.plugin.shapes.aligning import Aligner, Cancelled
 from napari_reg.plugin.shapes.choosing import Choices
 from napari_reg.plugin.shapes.layers import add_layer
 from napari_reg.plugin.shapes.outcome import Outcome
@@ -128,13 +128,13 @@ class ShapesDock(QWidget):
             self.viewer.reset_view()
         self._refresh()
 
-    def _finish(self, answer: Outcome | Exception | None) -> None:
+    def _finish(self, answer: Outcome | Exception) -> None:
         if isinstance(answer, Outcome):
             self.report.present(answer)
-        elif answer:
-            self._complain(answer)
-        else:
+        elif isinstance(answer, Cancelled):
             self._tell("Cancelled.")
+        else:
+            self._complain(answer)
         self._refresh()
 
     def _warp(self) -> None:
