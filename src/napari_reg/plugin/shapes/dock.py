@@ -13,10 +13,9 @@ from qtpy.QtWidgets import QApplication, QProgressBar, QScrollArea, QSizePolicy,
 from napari_reg import io
 from napari_reg.geometry import Pair
 from napari_reg.plugin.canvas.gl_context import guard_removals
-from napari_reg.plugin.dock import MESSAGE, STYLE
+from napari_reg.plugin.dock import STYLE
 from napari_reg.plugin.lane import Lane
 from napari_reg.plugin.layers.applying import carried
-from napari_reg.plugin.sections.figures import VERDICT_COLOURS
 from napari_reg.plugin.sections.stage_form import StageForm
 from napari_reg.plugin.shapes.aligning import Aligner, Cancelled
 from napari_reg.plugin.shapes.choosing import Choices
@@ -24,7 +23,7 @@ from napari_reg.plugin.shapes.layers import add_layer
 from napari_reg.plugin.shapes.outcome import Outcome
 from napari_reg.plugin.shapes.report import Report
 from napari_reg.plugin.tuning.presets import PresetLinks
-from napari_reg.plugin.widgets import Text, allow, ask_to_open, ask_to_save, button, column, row
+from napari_reg.plugin.widgets import Banner, allow, ask_to_open, ask_to_save, button, column, row
 from napari_reg.shapes import stage_of
 from napari_reg.stages import Shapes, Stage
 from napari_reg.workspace.carrying import Carrier
@@ -45,7 +44,7 @@ class ShapesDock(QWidget):
         self.go = button("Align", "Align the moving shape to the fixed one.", self._start)
         self.go.setObjectName("primary")
         self.cancel = button("Cancel", "Stop, and change nothing.", self._aligner.cancel)
-        self.bar, self.report, self.message = QProgressBar(), Report(self.viewer), Text()
+        self.bar, self.report, self.message = QProgressBar(), Report(self.viewer), Banner()
         self.warp = button("Warp image", "Add the moving image, aligned.", self._warp)
         self.save = button("Save…", "Save the result as a folder.", self._ask_folder)
         self._lay_out()
@@ -113,7 +112,7 @@ class ShapesDock(QWidget):
         allow(self.warp, none or "Say which images the shapes lie on, and align." * is_bare)
 
     def _start(self) -> None:
-        self._tell("")
+        self.message.say("")
         try:
             fixed, moving = self.choices.source("fixed"), self.choices.source("moving")
             own, other = (side.lies_on.image if side.lies_on else None for side in (fixed, moving))
@@ -132,7 +131,7 @@ class ShapesDock(QWidget):
         if isinstance(answer, Outcome):
             self.report.present(answer)
         elif isinstance(answer, Cancelled):
-            self._tell("Cancelled.")
+            self.message.say("Cancelled.")
         else:
             self._complain(answer)
         self._refresh()
@@ -151,9 +150,9 @@ class ShapesDock(QWidget):
         if done := self.report.outcome:
             files = [one.layer.source.path for one in (done.fixed, done.moving)]
             inputs = [path for path in (*files, self._landmarks) if path]
-            self._tell("Saving…")
+            self.message.say("Saving…")
             job = partial(done.result.save, folder, inputs=inputs)
-            self._lane.submit(job, lambda saved: self._tell(f"Saved '{saved}'."))
+            self._lane.submit(job, lambda saved: self.message.say(f"Saved '{saved}'."))
 
     def _ask_landmarks(self) -> None:
         if self._landmarks:
@@ -163,7 +162,7 @@ class ShapesDock(QWidget):
     def _use_landmarks(self, path: Path | None) -> None:
         self._landmarks = path
         self.landmarks.setText("Drop landmarks" if path else "Landmarks…")
-        self._tell(
+        self.message.say(
             f"Pairs in '{path.name}' steer if their role is 'fit', else check." if path else ""
         )
 
@@ -172,14 +171,10 @@ class ShapesDock(QWidget):
         self._steps.replaceWidget(old, self.form)
         old.deleteLater()
         self._refresh()
-        self._tell(f"The settings are now those of '{name}'.")
+        self.message.say(f"The settings are now those of '{name}'.")
 
     def _complain(self, error: Exception) -> None:
-        self._tell(explain(error), VERDICT_COLOURS["failed"])
-
-    def _tell(self, text: str, colour: str = VERDICT_COLOURS[""]) -> None:
-        self.message.setStyleSheet(MESSAGE.format(colour))
-        self.message.say(text)
+        self.message.say(explain(error), "failed")
 
 
 def _form(stage: Shapes) -> StageForm:

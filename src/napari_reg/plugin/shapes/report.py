@@ -9,12 +9,11 @@ from napari.layers import Layer, Points
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
-from napari_reg.plugin.dock import MESSAGE
 from napari_reg.plugin.sections.charts import LegendBar
-from napari_reg.plugin.sections.figures import VERDICT_COLOURS, WORDS
+from napari_reg.plugin.sections.figures import WORDS
 from napari_reg.plugin.shapes.layers import add_layer, layer_beside
 from napari_reg.plugin.shapes.outcome import DISPLACEMENT, DISTANCE, Outcome
-from napari_reg.plugin.widgets import Combo, Text, column, row, set_tip
+from napari_reg.plugin.widgets import Banner, Combo, Text, column, row, set_tip
 
 _HEADINGS = {
     "label": ("Label", "The structure's number."),
@@ -31,7 +30,7 @@ class Report(QWidget):
         self.viewer = viewer
         self.outcome: Outcome | None = None
         self.layer: Layer | None = None
-        self.title, self.verdict, self.hint = Text(name="heading"), Text(), Text(name="hint")
+        self.title, self.verdict, self.hint = Text(name="heading"), Banner(), Text(name="hint")
         self.legend, self.table = LegendBar(), StructureTable()
         self.colour = Combo("What the aligned shape's colour shows.", self._paint)
         self.colour.offer([(title, title) for title in (DISTANCE, DISPLACEMENT)], DISTANCE)
@@ -43,8 +42,7 @@ class Report(QWidget):
         text = f"{WORDS[result.status]}: {result.reason}"
         if tre := result.figures.get("tre"):
             text += f" Mean TRE: {tre['after']['mean']:.3g} {outcome.unit}"
-        self.verdict.setStyleSheet(MESSAGE.format(VERDICT_COLOURS[result.status]))
-        self.verdict.say(text)
+        self.verdict.say(text, result.status)
         self.table.show_rows(result.figures["structures"])
         # By name, as this stays on show while other layers are chosen above it.
         self.title.say(f"{moving.name} → {fixed.name}")
