@@ -9,8 +9,11 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import napari
@@ -21,6 +24,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from napari_reg import io
 from napari_reg.plugin.launch import open_dock
 from napari_reg.plugin.layers.showing import layer_data
+from napari_reg.plugin.review.dock import open_batch_dock
 from napari_reg.plugin.sections.loading import Chooser
 from napari_reg.samples import SAMPLES
 from napari_reg.samples.slide import slide_pair
@@ -31,11 +35,13 @@ FOLDER = Path(__file__).parents[1] / "docs" / "images"
 
 
 class Studio:
-    def __init__(self, sample: str | None, theme: str) -> None:
+    def __init__(
+        self, sample: str | None, theme: str, opener: Callable[..., Any] = open_dock
+    ) -> None:
         self.viewer = napari.Viewer(title="napari-reg")
         self.viewer.theme = theme
         self.viewer.window.resize(1366, 730)
-        self.dock = open_dock(self.viewer)
+        self.dock = opener(self.viewer)
         if sample:
             self.dock.pair.sample_buttons[sample].click()
             self.wait()
@@ -191,9 +197,39 @@ def slides() -> None:
     studio.close()
 
 
+def batch() -> None:
+    """A study of simulated cores, with a faint one, a damaged one and one without a partner."""
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for folder in ("SHG", "HE"):
+            Path(folder).mkdir()
+        for number in range(1, 9):
+            core = SAMPLES["shg-bf"](seed=number)
+            noise = np.random.default_rng(0).poisson(0.05, core.fixed.grid.shape).astype(np.uint8)
+            shg = core.fixed.replace(data=noise) if number == 3 else core.fixed
+            io.write_image(shg, f"SHG/core-{number}.tif")
+            io.write_image(core.moving, f"HE/core-{number}.tif")
+        Path("HE/core-6.tif").write_bytes(b"")
+        Path("HE/core-8.tif").unlink()
+
+        studio = Studio(None, "dark", open_batch_dock)
+        dock = studio.dock
+        for side, folder in (("fixed", "SHG"), ("moving", "HE")):
+            with mock.patch.object(QFileDialog, "getExistingDirectory", return_value=folder):
+                dock.setup.folder_buttons[side].click()
+        studio.shoot("batch-run")
+        dock.setup.run_button.click()
+        studio.wait()
+        for key in ("R", "A"):
+            dock.review.keys[key]()
+            studio.wait()
+        studio.shoot("batch-review")
+        dock.shut_down()
+        studio.viewer.close()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as state:
         os.environ["NAPARI_REG_STATE"] = state
-        for scene in (collagen, hard_pair, neurosurgery, checking, slides):
+        for scene in (collagen, hard_pair, neurosurgery, checking, slides, batch):
             if scene.__name__ in sys.argv or not sys.argv[1:]:
                 scene()

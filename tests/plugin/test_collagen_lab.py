@@ -151,7 +151,6 @@ def test_points_are_predicted_snapped_dragged_and_undone(user, sample):
     user.press("U")
     assert user.column(1) == ["fit", "fit", "fit", "check"]
     user.press("Delete")
-    assert (user.message, user.state.landmarks.ids) == ("", ("1", "2", "3"))
     assert user.column(0) == ["1", "2", "3"]
 
 

@@ -157,6 +157,10 @@ def test_rolled_axes_keep_the_slices_the_framing_and_the_head_up(user):
     user.viewer.dims.order = (0, 1, 2)
     user.wait()
     assert sides.text == "Patient's right at the left, anterior at the top"
+    for ndisplay in (3, 2):
+        user.viewer.dims.ndisplay = ndisplay
+        user.wait()
+        assert ("is for slices" in user.message, sides.visible) == (ndisplay == 3, ndisplay == 2)
     user.viewer.dims.roll()
     user.wait()
     user.close_dock()

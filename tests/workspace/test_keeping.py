@@ -31,7 +31,7 @@ def test_the_whole_history_survives_moving_the_folder(slide, finish, tmp_path):
     placer, point = Placer(workspace), slide.landmarks.fixed[0] + 9
     placer.click("fixed", point)
     placer.click("moving", slide.truth(point) + 3)
-    workspace.commit(edits.set_locked(workspace.state, ["3"], True))
+    workspace.commit(edits.toggle_lock(workspace.state, ["3"]))
     workspace.undo()
     save(workspace, tmp_path / "old" / "work")
     (tmp_path / "old").rename(tmp_path / "new")

@@ -89,6 +89,7 @@ class Bench(QObject):
         self._watch.timeout.connect(self._look_at_run)
         self._flicker.timeout.connect(self._flip)
         self._measure_soon = delayed(self, self._measure)
+        self.drawn.connect(self._report)  # while the window is being redrawn anyway
         self.is_closed = False
         self._shows_moving = False
 
@@ -220,7 +221,8 @@ class Bench(QObject):
     def _on_settled(self) -> None:
         if self.work and self.work.workspace.run and not self._watch.isActive():
             self._looked_at = 0.0
-            self._next_look = self._next_report = time.monotonic() + _LEAST_PAUSE
+            self._next_look = time.monotonic() + _LEAST_PAUSE
+            self._next_report = self._next_look + _LEAST_PAUSE
             self._watch.start(20)
         self.settled.emit()
 
@@ -233,10 +235,14 @@ class Bench(QObject):
             if self.drawing.is_idle and self.measuring.is_idle:
                 self._looked_at = 0.0
         if workspace.run.is_over or now >= self._next_look:
-            self._looked_at = self._next_report = now
+            self._looked_at = now
             workspace.poll()
-        if now >= self._next_report:
-            self._next_report = now + _LONGEST_SILENCE
+        elif now >= self._next_report:
+            self._report()
+
+    def _report(self) -> None:
+        if self.work and self.work.workspace.run:
+            self._next_report = time.monotonic() + _LONGEST_SILENCE
             self.progressed.emit()
 
     def stop_run(self) -> None:

@@ -24,7 +24,7 @@ from napari_reg.plugin.sections.landmark_files import is_landmark_file
 from napari_reg.plugin.sections.landmarks import LandmarksSection
 from napari_reg.plugin.sections.pair import PairSection
 from napari_reg.plugin.sections.register import RegisterSection
-from napari_reg.plugin.widgets import Text, button, column, row
+from napari_reg.plugin.widgets import Banner, Text, button, column, row
 from napari_reg.workspace.autosave import Abandoned
 
 STYLE = """
@@ -123,7 +123,7 @@ class Dock(QWidget):
         self.bench.drawing.submit(lambda: None)  # starting the lane imports torch
 
     def _lay_out(self) -> None:
-        self.message = Text()
+        self.message = Banner()
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._abandoned: Abandoned | None = None
         self.offer, self.offer_text = QFrame(), Text()
@@ -163,9 +163,7 @@ class Dock(QWidget):
             self.area.installEventFilter(self._listener)
 
     def _tell(self, text: str, is_problem: bool) -> None:
-        if text != self.message.text():
-            self.message.setStyleSheet(MESSAGE.format("#b3261e" if is_problem else "#5a626c"))
-            self.message.say(text)
+        self.message.say(text, "failed" * is_problem)
 
     def _offer(self, work: Abandoned | None) -> None:
         self._abandoned = work

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QKeyEvent, QKeySequence
 
 from napari_reg.plugin.bench import Bench, Work
-from napari_reg.workspace import edits
+from napari_reg.workspace import State, edits
 from napari_reg.workspace.views.scene import BLENDS
 
 Keys = dict[str, Callable[[], None]]
@@ -35,12 +36,12 @@ def actions(bench: Bench, register: Callable[[], None]) -> Keys:
         "G": lambda work: register(),
         "W": next_blend,
         "H": lambda work: work.navigator.show_all(),
-        "U": _next_role,
-        "Q": _toggle_lock,
+        "U": partial(_edit_selected, _next_role),
+        "Q": partial(_edit_selected, edits.toggle_lock),
         "8": lambda work: visit(-1, work),
         "9": lambda work: visit(1, work),
-        "Delete": _delete,
-        "Backspace": _delete,
+        "Delete": partial(_edit_selected, edits.delete),
+        "Backspace": partial(_edit_selected, edits.delete),
         "Escape": lambda work: work.placer.abandon(),
         "Ctrl+Z": lambda work: work.workspace.undo(),
         "Ctrl+Shift+Z": lambda work: work.workspace.redo(),
@@ -80,21 +81,12 @@ class KeyListener(QObject):
         return True
 
 
-def _delete(work: Work) -> None:
-    workspace = work.workspace
-    if workspace.selected:
-        workspace.commit(edits.delete(workspace.state, [workspace.selected]))
+def _edit_selected(edit: edits.Edit, work: Work) -> None:
+    if selected := work.workspace.selected:
+        work.workspace.commit(edit(work.workspace.state, [selected]))
 
 
-def _next_role(work: Work) -> None:
-    workspace, state = work.workspace, work.workspace.state
-    if workspace.selected:
-        roles = list(edits.ROLE_PHRASES)
-        now = roles.index(state.landmarks.roles[state.landmarks.ids.index(workspace.selected)])
-        workspace.commit(edits.set_role(state, [workspace.selected], roles[(now + 1) % len(roles)]))
-
-
-def _toggle_lock(work: Work) -> None:
-    workspace, state = work.workspace, work.workspace.state
-    if name := workspace.selected:
-        workspace.commit(edits.set_locked(state, [name], name not in state.locked))
+def _next_role(state: State, ids: list[str]) -> State:
+    roles = list(edits.ROLE_PHRASES)
+    now = roles.index(state.landmarks.roles[state.landmarks.ids.index(ids[0])])
+    return edits.set_role(state, ids, roles[(now + 1) % len(roles)])

@@ -19,13 +19,13 @@ from napari_reg.plugin.layers import taking
 from napari_reg.plugin.layers.masking import MaskChoice, mask_layer, mask_on
 from napari_reg.plugin.layers.showing import LayerData, layer_data, named_apart
 from napari_reg.plugin.layers.taking import Choice, Taken
-from napari_reg.plugin.layers.watching import LayerWatcher
 from napari_reg.plugin.shelf import Shelf
 from napari_reg.workspace import SIDES, Side, Workspace
 from napari_reg.workspace.regridding import swap_landmarks
 from napari_reg.workspace.state import other
 
 PICTURES = (ImageLayer, Labels)
+_EDITS = ("data", "scale", "translate", "rotate", "shear", "affine", "units")
 
 
 class Pairing(QObject):
@@ -45,13 +45,7 @@ class Pairing(QObject):
         self._soon = delayed(self, self._catch_up)
         self._masks_soon = delayed(self, self._follow_masks)
         self._soon.start(0)
-        self._watcher = LayerWatcher(self.layers)
-        self._watcher.added.connect(self._on_added)
-        self._watcher.removed.connect(self._on_removed)
-        self._watcher.renamed.connect(self.changed)
-        self._watcher.restyled.connect(self._on_restyled)
-        self._watcher.edited.connect(self._on_edited)
-        self._watcher.painted.connect(self._on_painted)
+        self.layers.events.connect(self._on_event)
 
     @property
     def is_idle(self) -> bool:
@@ -59,7 +53,7 @@ class Pairing(QObject):
 
     def close(self) -> None:
         self._soon.stop()
-        self._watcher.close()
+        self.layers.events.disconnect(self._on_event)
         self.shelf = Shelf()
 
     def on_offer(self, kinds: Any = ImageLayer) -> list[Layer]:
@@ -230,24 +224,27 @@ class Pairing(QObject):
             job = partial(self.read_masks, work, strict=False)
             self.bench.chores.submit(job, lambda _: self.masked.emit(), key="masks")
 
-    def _on_restyled(self) -> None:
-        if self.bench.work:
-            self.bench.work.follow_contrast()
-            self.bench.changed.emit()
-
-    def _on_added(self, layer: Layer) -> None:
-        self._new.append(layer)
-        self._soon.start(0)
-
-    def _on_painted(self, layer: Layer) -> None:
-        if any(mask.layer is layer for mask in self.masks.values()):
+    def _on_event(self, event: Any) -> None:
+        """The layer list passes on every event of its layers, too."""
+        kind = event.type
+        layer = event.value if kind in ("inserted", "removed") else event.sources[0]
+        if not isinstance(layer, Layer) or is_ours(layer):
+            return
+        if kind in ("paint", *_EDITS) and any(own.layer is layer for own in self.masks.values()):
             self._masks_soon.start(500)
-
-    def _on_edited(self, layer: Layer) -> None:
-        self._on_painted(layer)
-        if isinstance(layer, PICTURES):
+        if kind in _EDITS and isinstance(layer, PICTURES):
             self._forget(layer)
             self._soon.start(200)  # a layer that is being dragged sends many
+        elif kind == "inserted":
+            self._new.append(layer)
+            self._soon.start(0)
+        elif kind == "removed":
+            self._on_removed(layer)
+        elif kind == "name":
+            self.changed.emit()
+        elif kind == "contrast_limits" and self.bench.work:
+            self.bench.work.follow_contrast()
+            self.bench.changed.emit()
 
     def _forget(self, layer: Layer) -> None:
         self._taken = {key: taken for key, taken in self._taken.items() if key[0] is not layer}

@@ -22,6 +22,9 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+_BANNER = "background: {}; color: white; border-radius: 3px; padding: 3px;"
+_COLOURS = {"ok": "#0b7a5c", "doubtful": "#9a6200", "failed": "#b3261e", "": "#5a626c"}
+
 
 def set_tip(widget: Any, text: str) -> None:
     widget.setToolTip(f"<qt>{html.escape(text)}</qt>" if text else "")
@@ -65,6 +68,15 @@ class Text(QLabel):
     def say(self, text: str) -> None:
         self.setText(text)
         self.setVisible(bool(text))
+
+
+class Banner(Text):
+    """Text on the colour of a verdict, or on grey. Each is dark enough for white letters."""
+
+    def say(self, text: str, status: str = "") -> None:
+        if text != self.text():
+            self.setStyleSheet(_BANNER.format(_COLOURS[status]))
+            super().say(text)
 
 
 class Combo(QComboBox):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from napari_reg.errors import LandmarkError
 from napari_reg.geometry import Landmarks, Role
 from napari_reg.workspace.state import Side, State
 
+Edit = Callable[[State, list[str]], State]  # of the pairs with these ids
 ROLE_PHRASES: dict[Role, str] = {
     "fit": "Fit {}",
     "check": "Check with {}",
@@ -90,9 +91,10 @@ def set_role(state: State, ids: Collection[str], role: Role) -> State:
     return replace(state, landmarks=replace(landmarks, roles=roles), label=label)
 
 
-def set_locked(state: State, ids: Collection[str], locked: bool) -> State:
-    now = state.locked.union(ids) if locked else state.locked.difference(ids)
-    return replace(state, locked=now, label=f"{'Lock' if locked else 'Unlock'} {_named(ids)}")
+def toggle_lock(state: State, ids: Collection[str]) -> State:
+    if state.locked.issuperset(ids):
+        return replace(state, locked=state.locked.difference(ids), label=f"Unlock {_named(ids)}")
+    return replace(state, locked=state.locked.union(ids), label=f"Lock {_named(ids)}")
 
 
 def _named(ids: Collection[str]) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
 import subprocess
@@ -14,6 +13,7 @@ import numpy as np
 from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Pair
+from napari_reg.recipes import write_preset
 from napari_reg.result import Result
 from napari_reg.stages import LandmarkFit
 from napari_reg.workspace.judging import pairs_as_used, verdict_on
@@ -125,9 +125,7 @@ class Repeat:
         if isinstance(recipe, str):
             words += ["--preset", recipe]
         else:
-            files["recipe"] = self.folder / "recipe.json"
-            with io.atomic(files["recipe"]) as draft:
-                draft.write_text(json.dumps([stage.model_dump() for stage in recipe], indent=2))
+            files["recipe"] = write_preset(recipe, self.folder / "recipe.json")
         for option, path in (*files.items(), *(("contrast", path) for path in self.contrasts)):
             words += [f"--{option}", str(path)]
         words += ["--out", "aligned"]

@@ -12,7 +12,7 @@ class History:
         self.states = [first]
         self.parents: list[int | None] = [None]
         self.index = 0
-        self._undone: list[int] = []
+        self._undone: dict[int, int] = {}  # the branch that each state was last undone from
 
     @property
     def current(self) -> State:
@@ -26,26 +26,18 @@ class History:
     @property
     def after(self) -> int | None:
         """Where redo leads."""
-        if self._undone and self.parents[self._undone[-1]] == self.index:
-            return self._undone[-1]
         children = (index for index, parent in enumerate(self.parents) if parent == self.index)
-        return max(children, default=None)
+        return self._undone.get(self.index) or max(children, default=None)
 
     def add(self, state: State) -> None:
         self.states.append(state)
         self.parents.append(self.index)
-        self.go_to(len(self.states) - 1)
-
-    def go_to(self, index: int) -> None:
-        self.index = index
-        self._undone.clear()
+        self._undone.pop(self.index, None)
+        self.index = len(self.states) - 1
 
     def undo(self) -> None:
         if (before := self.before) is not None:
-            self._undone.append(self.index)
-            self.index = before
+            self._undone[before], self.index = self.index, before
 
     def redo(self) -> None:
-        if (after := self.after) is not None:
-            self.index = after
-            del self._undone[-1:]
+        self.index = self.after or self.index

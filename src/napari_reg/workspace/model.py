@@ -93,7 +93,7 @@ class Workspace:
 
     def go_to(self, index: int) -> None:
         self._check_idle()
-        self.history.go_to(index)
+        self.history.index = index
         self._settle()
 
     def add_landmarks(self, landmarks: Landmarks, label: str) -> None:

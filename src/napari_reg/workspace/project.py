@@ -181,7 +181,7 @@ def open_project(folder: Path, at_hand: AtHand = lambda name: None) -> Workspace
         states = [records.state_from_json(own, pair, outcomes) for own in stored["states"]]
         history = History(states[0])
         history.states, history.parents = states, stored["parents"]
-        history.go_to(range(len(states))[stored["index"]])
+        history.index = range(len(states))[stored["index"]]
         workspace = Workspace(pair.fixed, pair.moving, history)
         workspace.replaced = reader.replaced
         workspace.masks = tuple(map(reader.part, stored["masks"]))

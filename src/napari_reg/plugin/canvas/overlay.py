@@ -21,6 +21,11 @@ from napari_reg.workspace.views.marks import Marks, marks_on
 from napari_reg.workspace.views.plane import Plane
 from napari_reg.workspace.views.scene import EXTRAS, Look, Scene
 
+_NO_SLICE = (
+    "The overlay is for slices, so these are your layers as they are. "
+    "Apply, under Export, adds the aligned image as a layer."
+)
+
 
 class Canvas(QObject):
     _outdated = Signal()
@@ -32,7 +37,7 @@ class Canvas(QObject):
         self._unit_warning = UnitWarningFilter()
         self.is_idle = True
         self._framed: Work | None = None
-        self._is_flipped = False
+        self._is_flipped = self._has_explained = False
         self._plane: Plane | None = None
         self._style: tuple[object, ...] = ()
         # Queued, so that many changes make one request, and it still comes before the next redraw.
@@ -105,11 +110,12 @@ class Canvas(QObject):
             return self.layers.withdraw()
         if not camera.shows_a_slice:
             if self.layers.by_name:
-                bench.tell(
-                    "The overlay is for slices, so these are your layers as they are. "
-                    "Apply, under Export, adds the aligned image as a layer."
-                )
+                self._has_explained = True
+                bench.tell(_NO_SLICE)
             return self.layers.withdraw()
+        if self._has_explained:
+            self._has_explained = False
+            bench.tell("")
         if work is not self._framed:
             self._framed = work
             camera.centre_on(work.workspace.pair.fixed.grid.centre)

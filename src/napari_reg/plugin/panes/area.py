@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QHBoxLayout, QSizePolicy, QSplitter, QWidget
+from qtpy.QtWidgets import QCheckBox, QSizePolicy, QSplitter, QWidget
 
 from napari_reg.plugin import keys
 from napari_reg.plugin.bench import Bench, Work
@@ -21,6 +21,7 @@ class PaneArea(QWidget):
         super().__init__()
         self.bench = bench
         self.panes: dict[tuple[Surface, int], Pane] = {}
+        self.comparison: ComparisonView | None = None
         self._work: Work | None = None
         self._linked_by: Transform | None = None
         self._covered = [own for own in centre.children() if isinstance(own, QWidget)]
@@ -28,28 +29,22 @@ class PaneArea(QWidget):
 
         self.advice = Text("Click a feature.")
         self.advice.setFixedHeight(2 * self.fontMetrics().height() + 4)
-        self.accept = button(
-            "Accept",
-            "Take the predicted point (J).",
-            bench.doing(lambda w: w.placer.accept_prediction()),
-        )
+        accept = bench.doing(lambda work: work.placer.accept_prediction())
+        self.accept = button("Accept", "Take the predicted point (J).", accept)
         self.snap = button(
             "Snap", "Move the point to the best match nearby (K).", bench.doing(keys.snap)
         )
         self.link = describe(QCheckBox("Link views"), "Show the same place on both sides.")
         self.link.setChecked(True)
         self.link.toggled.connect(bench.doing(self._set_link))
-        whole = button(
-            "Show all",
-            "Zoom out to the whole image (H).",
-            bench.doing(lambda w: w.navigator.show_all()),
-        )
+        show_all = bench.doing(lambda work: work.navigator.show_all())
+        whole = button("Show all", "Zoom out to the whole image (H).", show_all)
         done = button("Done", "Go back to napari's canvas (N).", lambda: bench.show("overlay"))
         bar = row(self.advice, self.accept, self.snap, self.link, whole, done)
         bar.setStretch(0, 1)
-        self._placing, self.comparison = QWidget(), ComparisonView(bench)
+        self._placing = QWidget()
         column(self._placing, bar, self._rows).setStretch(1, 1)
-        column(self, self._placing, self.comparison)
+        self._layout = column(self, self._placing)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.hide()
         centre.layout().addWidget(self)  # type: ignore[union-attr]
@@ -66,7 +61,8 @@ class PaneArea(QWidget):
             self._build(bench.work)
         is_open = bench.shows_panes and bench.work is not None
         self._placing.setVisible(bench.is_placing)
-        self.comparison.setVisible(bench.view == "compared")
+        if self.comparison:
+            self.comparison.setVisible(bench.view == "compared")
         for index in range(self._rows.count() - 1):
             self._rows.widget(index).setVisible(bench.view == "side by side")  # type: ignore[union-attr]
         if is_open == self.isHidden():
@@ -80,14 +76,15 @@ class PaneArea(QWidget):
     def _build(self, work: Work | None) -> None:
         if self._work:
             self._work.navigator.moved.disconnect(self._refresh)
-        for index in reversed(range(self._rows.count())):
-            old = self._rows.widget(index)
-            old.setParent(None)  # type: ignore[union-attr]
-            old.deleteLater()  # type: ignore[union-attr]
-        self._work, self.panes = work, {}
+        for old in filter(None, [*map(self._rows.widget, range(3)), self.comparison]):
+            old.setParent(None)
+            old.deleteLater()
+        self._work, self.panes, self.comparison = work, {}, None
         if not work:
             return
         work.navigator.moved.connect(self._refresh)
+        self.comparison = ComparisonView(self.bench, work)
+        self._layout.addWidget(self.comparison)
         surfaces: tuple[Surface, ...] = ("fixed", "moving", "overlay")
         cuts = work.navigator.cuts
         self.panes = {(s, cut): Pane(self.bench, work, s, cut) for s in surfaces for cut in cuts}
@@ -96,11 +93,7 @@ class PaneArea(QWidget):
             (panes[:2], panes[2:]) if len(cuts) == 1 else (panes[:3], panes[3:6], panes[6:])
         ):
             holder = QWidget()
-            layout = QHBoxLayout(holder)
-            layout.setContentsMargins(0, 0, 0, 0)
-            layout.setSpacing(4)
-            for pane in line:
-                layout.addWidget(pane)
+            column(holder, row(*line))
             self._rows.addWidget(holder)
         self._rows.setSizes([1000] * self._rows.count())
 
@@ -109,7 +102,7 @@ class PaneArea(QWidget):
         work.navigator.relink()
 
     def _refresh(self) -> None:
-        for pane in self.panes.values():
+        for pane in self.findChildren(Pane):
             pane.refresh()
         self.bench.await_drawing()
 
@@ -125,6 +118,8 @@ class PaneArea(QWidget):
         if workspace.is_settled and state.transform is not self._linked_by:
             self._linked_by = state.transform
             self._set_link(work)
+        if self.comparison and self.bench.compared and self.bench.view == "compared":
+            self.comparison.compare_with(self.bench.compared)
         missing, busy = unfinished(state, workspace.selected), self.bench.obstacle
         unknown = "" if work.navigator.can_link else "Nothing aligns the images yet."
         allow(

@@ -25,6 +25,7 @@ from napari_reg.workspace.views.scene import Painter, Scene
 class ResultPane(Pane):
     """An overlay to look at. A click places nothing."""
 
+    is_editable = False
     shown = Signal(object)
 
     def __init__(self, bench: Bench, work: Work, cut: int, painter: Painter) -> None:
@@ -35,10 +36,6 @@ class ResultPane(Pane):
     @property
     def state(self) -> State:
         return (self.is_other and self.bench.compared) or super().state
-
-    @property
-    def is_editable(self) -> bool:
-        return False
 
     def _show(self, drawn: tuple[Scene, Marks]) -> None:
         if self.work is self.bench.work:
@@ -51,33 +48,30 @@ class ResultPane(Pane):
 
 
 class ComparisonView(QWidget):
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, work: Work) -> None:
         super().__init__()
-        self.bench = bench
+        self.bench, self.workspace = bench, work.workspace
         self.panes: list[ResultPane] = []
-        self._work: Work | None = None
         self._asked: tuple[State, State] | None = None
         self.other = Combo("The result to compare with.", partial(bench.compare, beside=True))
         self.distance = Text(name="hint")
         self.notes = Text(), Text()  # on the other result, and on the present one
+        grid = QGridLayout()
+        grid.setSpacing(4)
+        # A painter remembers one transform's support, so the other result has its own.
+        for side, painter in enumerate((copy.copy(work.painter), work.painter)):
+            grid.addWidget(self.notes[side], 0, side)
+            grid.setColumnStretch(side, 1)
+            for cut in work.navigator.cuts:
+                self.panes.append(pane := ResultPane(bench, work, cut, painter))
+                pane.shown.connect(self._share_legend)
+                grid.addWidget(pane, 1 + cut, side)
+                grid.setRowStretch(1 + cut, 1)
         done = button("Done", "Go back to napari's canvas.", lambda: bench.show("overlay"))
-        self._grid = QGridLayout()
-        self._grid.setSpacing(4)
-        layout = column(self, row("Other", self.other, done), self.distance, self._grid)
-        layout.setStretch(2, 1)
-        for signal in (bench.restyled, bench.changed, bench.settled):
-            signal.connect(self._update)
+        column(self, row("Other", self.other, done), self.distance, grid).setStretch(2, 1)
 
-    def showEvent(self, event: object) -> None:
-        self._update()
-
-    def _update(self) -> None:
-        bench, work, other = self.bench, self.bench.work, self.bench.compared
-        if work is not self._work:
-            self._build(work)
-        if not (work and other and bench.view == "compared"):
-            return
-        workspace = work.workspace
+    def compare_with(self, other: State) -> None:
+        workspace = self.workspace
         offered = dict.fromkeys([*other_results(workspace.history), other])
         numbers = {state: index for index, state in enumerate(workspace.history.states)}
         self.other.offer([(f"{numbers[own]}  {own.label}", own) for own in offered], other)
@@ -86,31 +80,7 @@ class ComparisonView(QWidget):
             for note, state in zip(self.notes, asked):
                 note.say(f"{state.label}\nChecking…")
             job = partial(compare, *asked, workspace.pair)
-            bench.judging.submit(job, partial(self._show, asked), key=self)
-        self._refresh()
-
-    def _build(self, work: Work | None) -> None:
-        if self._work:
-            self._work.navigator.moved.disconnect(self._refresh)
-        for pane in self.panes:
-            pane.hide()
-            pane.deleteLater()
-        self._work, self.panes, self._asked = work, [], None
-        if not work:
-            return
-        work.navigator.moved.connect(self._refresh)
-        cuts = work.navigator.cuts
-        # A painter remembers one transform's support, so the other result has its own.
-        painters = copy.copy(work.painter), work.painter
-        for side, note in enumerate(self.notes):
-            self._grid.addWidget(note, 0, side)
-            self._grid.setColumnStretch(side, 1)
-            for cut in cuts:
-                self.panes.append(ResultPane(self.bench, work, cut, painters[side]))
-                self.panes[-1].shown.connect(self._share_legend)
-                self._grid.addWidget(self.panes[-1], 1 + cut, side)
-        for cut in range(3):
-            self._grid.setRowStretch(1 + cut, int(cut in cuts))
+            self.bench.judging.submit(job, partial(self._show, asked), key=self)
 
     def _share_legend(self, latest: ResultPane) -> None:
         """Give all maps of one kind the widest scale, so that a colour means the same in each."""
@@ -124,14 +94,10 @@ class ComparisonView(QWidget):
         latest.update()
         self.bench.drawn.emit(latest.scene)
 
-    def _refresh(self) -> None:
-        for pane in self.panes:
-            pane.refresh()
-
     def _show(self, asked: tuple[State, State], found: Comparison) -> None:
-        if asked != self._asked or not self._work:
+        if asked != self._asked or self.parent() is None:
             return
-        unit = units.symbol(self._work.workspace.pair.moving.grid.unit)
+        unit = units.symbol(self.workspace.pair.moving.grid.unit)
         for note, state, own in zip(self.notes, asked, found.summaries):
             tre = "" if own.tre is None else f" TRE {figure(own.tre)} {unit}."
             folds = on_folds(state, own.folded)

@@ -24,6 +24,8 @@ _CUT_NAMES = {"ras": ("axial", "coronal", "sagittal"), "raster": ("xy", "xz", "y
 
 
 class Pane(QWidget):
+    is_editable = True
+
     def __init__(self, bench: Bench, work: Work, surface: Surface, cut: int) -> None:
         super().__init__()
         self.bench, self.work, self.surface, self.cut = bench, work, surface, cut
@@ -46,10 +48,6 @@ class Pane(QWidget):
     @property
     def state(self) -> State:
         return self.work.workspace.state
-
-    @property
-    def is_editable(self) -> bool:
-        return True
 
     def plane(self, density: float = 1.0) -> Plane:
         shape = round(self.height() * density), round(self.width() * density)

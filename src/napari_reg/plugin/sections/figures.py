@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 from napari_reg.plugin.bench import Bench
 from napari_reg.plugin.judge import Judge
 from napari_reg.plugin.sections.charts import Course
-from napari_reg.plugin.widgets import Text, column, figure, row
+from napari_reg.plugin.widgets import Banner, Text, column, figure, row
 from napari_reg.quality import Verdict
 from napari_reg.transforms import Affine, Transform
 from napari_reg.workspace import State
@@ -24,7 +24,7 @@ class Figures(QWidget):
     def __init__(self, bench: Bench) -> None:
         super().__init__()
         self.bench = bench
-        self.verdict, self.notes, self.course = Text(), Text(name="hint"), Course()
+        self.verdict, self.notes, self.course = Banner(), Text(name="hint"), Course()
         self.table, self.cells = QWidget(), {}
         grid = QGridLayout(self.table)
         grid.setContentsMargins(0, 0, 0, 0)
@@ -55,16 +55,9 @@ class Figures(QWidget):
         elif work:
             state = work.workspace.state
             status, text = _judgement(state, self.judge.verdict_on(state))
-        if text != self.verdict.text():
-            is_waiting = text.endswith("…")  # the dock should not jump meanwhile
-            self.verdict.setMinimumHeight(
-                self.verdict.height() * (is_waiting and self.verdict.isVisible())
-            )
-            self.verdict.setStyleSheet(
-                f"background: {VERDICT_COLOURS[status]}; color: white; "
-                "border-radius: 3px; padding: 3px;"
-            )
-            self.verdict.say(text)
+        is_waiting = text.endswith("…") and self.verdict.isVisible()  # the dock should not jump
+        self.verdict.setMinimumHeight(self.verdict.height() * is_waiting)
+        self.verdict.say(text, status)
 
     def _show_measures(self) -> None:
         measures = self.bench.measures

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QSpinBox, QWidget
 
-from napari_reg.geometry import Role
 from napari_reg.io.landmarks import POINT_FORMATS
 from napari_reg.plugin.bench import Bench, View, Work
 from napari_reg.plugin.sections.landmark_files import LandmarkFiles
@@ -71,14 +69,11 @@ class LandmarksSection(Section):
     def _build_table(self) -> None:
         self.table = PairTable(self.bench)
         self.table.selectionModel().selectionChanged.connect(self._allow_edits)  # type: ignore[union-attr]
-        changes: dict[str, tuple[str, Callable[[State, list[str]], State]]] = {
-            "Fit": (
-                "Let the selected pairs move the image (U).",
-                partial(edits.set_role, role="fit"),
-            ),
+        changes: dict[str, tuple[str, edits.Edit]] = {
+            "Fit": ("Let them move the image (U).", partial(edits.set_role, role="fit")),
             "Check": ("Only measure with them (U).", partial(edits.set_role, role="check")),
             "Off": ("Keep them, but do not use them (U).", partial(edits.set_role, role="off")),
-            "Lock": ("Lock or unlock them, against moving and deleting (Q).", _toggle_lock),
+            "Lock": ("Lock or unlock them, against moving and deleting (Q).", edits.toggle_lock),
             "Delete": ("Delete them (Del).", edits.delete),
         }
         self.edit_buttons = {
@@ -101,12 +96,8 @@ class LandmarksSection(Section):
         self.reach.setSuffix(" % of the image")
         self.reach.setKeyboardTracking(False)
         self.reach.valueChanged.connect(self.bench.doing(self._set_reach))
-        roles: list[tuple[str, Role]] = [
-            ("Fit: move the image", "fit"),
-            ("Check: measure", "check"),
-        ]
         self.role = Combo("What the pairs that you place next are for.", lambda _: self._refresh())
-        self.role.offer(roles, "fit")
+        self.role.offer([("Fit: move the image", "fit"), ("Check: measure", "check")], "fit")
         self.format = Combo("The format that Export writes.", lambda _: None)
         self.format.offer([(kind.title, name) for name, kind in POINT_FORMATS.items()], "table")
         self.export = button(
@@ -117,11 +108,7 @@ class LandmarksSection(Section):
         self.second = button(
             "Second annotator…",
             "Show another person's pairs of the same names, and how far the two of you disagree.",
-            partial(
-                self.files.choose,
-                "Open a second annotator's pairs",
-                Workspace.import_second_annotator,
-            ),
+            partial(self.files.choose, "Open their pairs", Workspace.import_second_annotator),
         )
         rows = form(self.more)
         for name, field in (("Fit", self.model), ("Reach", self.reach), ("New pairs", self.role)):
@@ -132,7 +119,7 @@ class LandmarksSection(Section):
     def _toggle(self, view: View) -> None:
         self.bench.show("overlay" if self.bench.view == view else view)
 
-    def _edit(self, change: Callable[[State, list[str]], State], work: Work) -> None:
+    def _edit(self, change: edits.Edit, work: Work) -> None:
         work.workspace.commit(change(work.workspace.state, self.table.selected_ids))
 
     def _set_reach(self, work: Work) -> None:
@@ -168,10 +155,6 @@ class LandmarksSection(Section):
         unselected = "" if self.table.selected_ids else "Select pairs in the table first."
         for edit in self.edit_buttons.values():
             allow(edit, self.bench.obstacle or unselected)
-
-
-def _toggle_lock(state: State, ids: list[str]) -> State:
-    return edits.set_locked(state, ids, not state.locked.issuperset(ids))
 
 
 def _hint(state: State) -> str:

@@ -22,7 +22,7 @@ from napari_reg.workspace.measures import Measures
 from napari_reg.workspace.views.marks import COLOURS
 
 _Role = Qt.ItemDataRole
-NAME, USE, BEFORE, NOW, NOTE = range(5)
+NAME, NOTE = 0, 4  # columns
 _MEANINGS = {
     "check": "The alignment was not fitted to this pair, so this is a true error.",
     "left out": "The error at this pair when the fit is made without it.",

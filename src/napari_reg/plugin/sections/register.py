@@ -30,11 +30,8 @@ class RegisterSection(Section):
         self.presets = PresetLinks(self._recipe, self.use_preset, self.bench.complain)
         self.go = button("Register", "Align the moving image to the fixed one (G).", self.register)
         self.go.setObjectName("primary")
-        self.cancel = button(
-            "Cancel",
-            "Stop, and keep how far it got.",
-            self.bench.doing(lambda w: w.workspace.cancel()),
-        )
+        cancel = self.bench.doing(lambda work: work.workspace.cancel())
+        self.cancel = button("Cancel", "Stop, and keep how far it got.", cancel)
         self.keypoints = button(
             "Keypoints",
             "Align by matching keypoints alone, at any turn and scale, and show the matches.",
@@ -143,7 +140,6 @@ class RegisterSection(Section):
         self.cancel.setVisible(is_running)
         for control in (self.preset, self.more, self.onward):
             allow(control, obstacle if is_running else "")
-        allow(self.cancel, "" if is_running else "No registration is running.")
         self.bar.setVisible(is_running)
         self.onward.setVisible(bool(work and work.workspace.state.is_aligned) and not is_running)
         self._show_progress()

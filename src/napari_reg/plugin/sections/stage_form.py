@@ -33,10 +33,9 @@ class StageForm(QWidget):
         self._body = QWidget()
         self.fold = Fold("Settings", self._body)
         self.fold.toggled.connect(self._fill)
-        heading = row(self.included, None, self.fold)
+        layout = column(self, row(self.included, None, self.fold), self._body)
         if "smoothness" in type(stage).model_fields:  # the one setting that most people need
-            heading = row(self.included, None, "Smoothness", self._field("smoothness"), self.fold)
-        column(self, heading, self._body)
+            layout.insertLayout(1, row("Smoothness", self._field("smoothness")))
 
     @property
     def stage(self) -> Stage:
