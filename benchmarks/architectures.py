@@ -13,16 +13,8 @@ from pathlib import Path
 
 import numpy as np
 from cases import DATA, Case, header_moved, read_cases
-from networks import (
-    at_any_angle,
-    iterstop,
-    mean_dice,
-    registered,
-    rotation_errors,
-    row,
-    seconds,
-    table,
-)
+from networks import at_any_angle, iterstop, mean_dice, registered, rotation_errors, seconds
+from tables import row, table
 
 import napari_reg as nr
 from napari_reg.geometry import matrices

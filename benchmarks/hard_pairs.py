@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 from cases import bent, cropped, halved, read_cases, rescaled, resected, turned
+from tables import row, table
 
 import napari_reg as nr
 
@@ -21,13 +22,12 @@ def show(
 ) -> None:
     ok = np.array([result.status == "ok" for result in results])
     seconds = np.median([result.seconds for result in results])
-    verdicts = f"{(ok & right).sum()} of {right.sum()} | {(ok & wrong).sum()} of {wrong.sum()}"
-    print(f"| {title} | `{preset}` | {accuracy} | {seconds:.2f} | {verdicts} |", flush=True)
+    verdicts = (f"{(ok & own).sum()} of {own.sum()}" for own in (right, wrong))
+    row(title, f"`{preset}`", accuracy, f"{seconds:.2f}", *verdicts)
 
 
 def main(seed: int) -> None:
-    print("| Pairs | Preset | Accuracy | Seconds | Right and ok | Wrong and ok |")
-    print("|---|---|---|---|---|---|")
+    table("Pairs", "Preset", "Accuracy", "Seconds", "Right and ok", "Wrong and ok")
     cores = [*read_cases("shg-bf"), *read_cases("shg-bf-turned")]
     for change in (rescaled, cropped, bent, halved):
         random = np.random.default_rng(seed)

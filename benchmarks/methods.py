@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from cases import Case, bent, read_cases
+from tables import row, table
 
 import napari_reg as nr
 from napari_reg.stages import BlockMatch, DisplacementSearch, Keypoints, Linear, Stage
@@ -16,19 +17,19 @@ def changed(stage: Stage, **settings: object) -> Stage:
     return type(stage)(**stage.model_dump() | settings)
 
 
-def table(
+def compare(
     title: str,
     cases: list[Case],
     figure: Callable[[Case, nr.Transform], float],
     recipes: dict[str, Sequence[Stage]],
     average: Callable[[list[float]], float] = np.mean,
 ) -> None:
-    print(f"\n| Recipe | {title} | Seconds |\n|---|---|---|")
+    table("Recipe", title, "Seconds")
     for name, recipe in recipes.items():
         results = [nr.register(case.fixed, case.moving, recipe) for case in cases]
         value = average([figure(case, result.transform) for case, result in zip(cases, results)])
         seconds = np.median([result.seconds for result in results])
-        print(f"| {name} | {value:.3g} | {seconds:.2f} |", flush=True)
+        row(name, f"{value:.3g}", f"{seconds:.2f}")
 
 
 def tre(case: Case, transform: nr.Transform) -> float:
@@ -42,7 +43,7 @@ def main() -> None:
     for measure in ("structure", "ncc", "mi", "ngf", "mind", "learned"):
         recipes[f"search, linear `{measure}`"] = [search, changed(linear, measure=measure)]
     recipes["search, blocks"] = [search, BlockMatch(contrast="stains", model="affine", reach=5)]
-    table("Median TRE on shg-bf-turned, px", cores, tre, recipes, np.median)
+    compare("Median TRE on shg-bf-turned, px", cores, tre, recipes, np.median)
 
     random, bend = np.random.default_rng(1), changed(bend, only_if_needed=False)
     endings = {
@@ -58,7 +59,7 @@ def main() -> None:
         "deformable `learned`": [changed(bend, measure="learned")],
     }
     recipes = {name: [search, linear, *ending] for name, ending in endings.items()}
-    table("Median TRE when bent, px", [bent(c, random) for c in cores], tre, recipes, np.median)
+    compare("Median TRE when bent, px", [bent(c, random) for c in cores], tre, recipes, np.median)
 
     for name, preset, title, figure in (
         ("brain-3d", "brain", "Dice on the first brain-3d pair", Case.dice),
@@ -80,7 +81,7 @@ def main() -> None:
             "`bending`": [search, changed(deform, regulariser="bending")],
             "`total-variation`": [search, changed(deform, regulariser="total-variation")],
         }
-        table(title, [next(read_cases(name))], figure, recipes)
+        compare(title, [next(read_cases(name))], figure, recipes)
 
 
 if __name__ == "__main__":

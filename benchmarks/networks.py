@@ -15,6 +15,7 @@ import numpy as np
 import peers
 import SimpleITK as sitk
 from cases import Case, bent, read_cases
+from tables import row, table
 
 import napari_reg as nr
 from napari_reg.geometry import matrices
@@ -22,16 +23,6 @@ from napari_reg.quality.jacobian import folded_share
 from napari_reg.stages import Linear, Network, Stage
 
 Recipe = str | Sequence[Stage]
-
-
-def row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def table(*headings: str) -> None:
-    print()
-    row(*headings)
-    print("|---" * len(headings) + "|")
 
 
 def registered(cases: list[Case], recipe: Recipe) -> list[nr.Result]:

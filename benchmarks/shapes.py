@@ -1,4 +1,4 @@
-"""Point clouds and surfaces: python benchmarks/shapes.py [cats brains costs sizes] [--all]
+"""Point clouds and surfaces: python benchmarks/shapes.py [cats brains costs] [--all]
 
 cats    TOSCA cat0 and cat6, whose vertices match by number and are shuffled here; one draw of the
         points, or three with --all. The error is the mean distance of the mapped fixed points from
@@ -10,12 +10,10 @@ brains  The label maps of brain-3d; the first pair, or all three with --all. HD9
         only points of one label. Folded is the share of the voxels whose Jacobian is not positive,
         and NDV the stricter non-diffeomorphic volume, over every voxel's tetrahedra.
 costs   The same shape in two poses, against different shapes, as 2,000 bare points.
-sizes   A simulated animal in two poses, each size in a process of its own.
 
 Times are CPU seconds, without imports and reading.
 """
 
-import multiprocessing
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +24,7 @@ import torch
 from cases import DATA, read_cases
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
+from tables import row, table
 
 import napari_reg as nr
 from napari_reg.geometry.cells import determinant
@@ -99,24 +98,6 @@ def costs() -> Iterator[list[Any]]:
         yield [fixed, moving, is_same, *figures, result.status]
 
 
-def sizes() -> Iterator[list[Any]]:
-    yield ["Points", "s", "Peak memory (MB)", "Error (mm)", "Status"]
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        yield from pool.imap(one_size, (10_000, 30_000, 100_000))
-
-
-def one_size(count: int) -> list[Any]:
-    creature, random = Creature.of(3), np.random.default_rng(0)
-    fixed, other = creature.skin(count, random), creature.skin(count, random)
-    motion = rigid_motion(random)
-    register_points(fixed[:50], fixed[:50])  # imports torch
-    result, seconds = timed(register_points, fixed, motion(creature.posed(other, 21, 30)))
-    error = mean_distance(result.transform(fixed), motion(creature.posed(fixed, 21, 30)))
-    with open("/proc/self/status") as status:  # noqa: PTH123 (getrusage counts the parent too)
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    return [f"{count:,}", seconds, peak // 1024, error, result.status]
-
-
 def coherent_point_drift(fixed: np.ndarray, moving: np.ndarray, size: float) -> np.ndarray:
     from pycpd import DeformableRegistration
 
@@ -175,11 +156,9 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 
 if __name__ == "__main__":
     register_points(*[np.random.default_rng(0).random((50, 3))] * 2)  # imports torch
-    tables = [table for table in (cats, brains, costs, sizes) if table.__name__ in sys.argv]
-    for table in tables or (cats, brains, costs, sizes):
-        print()
-        for number, row in enumerate(table()):
-            cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
-            print(f"| {' | '.join(cells)} |", flush=True)
-            if not number:
-                print("|---" * len(row) + "|")
+    parts = cats, brains, costs
+    for part in [part for part in parts if part.__name__ in sys.argv] or parts:
+        rows = part()
+        table(*next(rows))
+        for cells in rows:
+            row(*(f"{cell:.2f}" if isinstance(cell, float) else cell for cell in cells))

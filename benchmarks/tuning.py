@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from botorch.acquisition import LogExpectedImprovement
 from scipy import stats
+from tables import row, table
 
 from napari_reg.geometry import Landmarks, matrices
 from napari_reg.pointsets.fitting import Fitter
@@ -90,11 +91,10 @@ if __name__ == "__main__":
         for name, method in methods.items():
             runs[name].append(search(method, loss, seed))
     chance = np.array([best for best, _ in runs["random search"]])
-    print(f"| Method | Error over default | Seeds ahead of random | {COVERAGE:.0%} coverage |")
-    print("|---|---|---|---|")
+    table("Method", "Error over default", "Seeds ahead of random", f"{COVERAGE:.0%} coverage")
     for name, found in runs.items():
         best = np.array([best for best, _ in found])
         covered = [hit for _, hits in found for hit in hits]
         wins = f"{(best < chance).sum()} of {len(best)}" if covered else ""
         coverage = f"{np.mean(covered):.1%} of {len(covered)}" if covered else ""
-        print(f"| {name} | {math.exp(best.mean()):.3f} | {wins} | {coverage} |")
+        row(name, f"{math.exp(best.mean()):.3f}", wins, coverage)

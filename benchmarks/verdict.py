@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 from cases import Case, header_moved, read_cases
+from tables import row, table
 
 import napari_reg as nr
 from napari_reg.transforms import fit_transform
@@ -48,8 +49,8 @@ def unrelated(
     fixed: list[Case], moving: list[Case], count: int, random: Random
 ) -> Iterator[nr.Result]:
     pairs = [(a, b) for a in fixed for b in moving if a.fixed.path != b.fixed.path]
-    for row in np.resize(random.permutation(len(pairs)), count):
-        first, second = pairs[row]
+    for number in np.resize(random.permutation(len(pairs)), count):
+        first, second = pairs[number]
         if first.fixed.ndim == 3:  # in the same place, but turned
             centre = second.moving.grid.centre
             turn = direction(random, 3) * random.uniform(0, 45)
@@ -78,14 +79,14 @@ def far_headers(cases: list[Case], random: Random) -> list[Case]:
 
 def show(title: str, results: Iterator[nr.Result] | list[nr.Result]) -> None:
     counts = Counter(result.status for result in results)
-    print(f"| {title} | {counts['ok']} | {counts['doubtful']} | {counts['failed']} |", flush=True)
+    row(title, counts["ok"], counts["doubtful"], counts["failed"])
 
 
 def main(random: Random) -> None:
     cores, sections = list(read_cases("shg-bf-turned")), list(read_cases("histology"))
     sweeps = list(read_cases("mri-us"))
     subjects = sweeps[::3]
-    print("| Results | ok | doubtful | failed |\n|---|---|---|---|")
+    table("Results", "ok", "doubtful", "failed")
     show("Right: SHG/BF, under 3 px", split([*read_cases("shg-bf"), *cores], 3, 5)[0])
     show("Right: MRI/iUS, under 5 mm", split(sweeps, 5, 5)[0])
     right, wrong = split(far_headers(subjects, random), 5, 5)

@@ -1,0 +1,1 @@
+"""The parts of `everything.py`. `features.py` lists what is timed."""
