@@ -77,6 +77,22 @@ def test_the_overlay_lies_on_the_fixed_layer_whatever_the_units(user, units):
     assert (ours & naparis).sum() > 0.9 * (ours | naparis).sum()
 
 
+def test_the_panes_open_on_the_canvass_place_and_hand_theirs_back(user):
+    user.viewer.add_image(picture((300, 400)), scale=(2, 2), translate=(50, 0), units="nm")
+    user.viewer.add_image(picture((300, 400)), scale=(2, 2), units="nm")
+    user.wait()
+    camera = user.viewer.scene.camera
+    camera.center, camera.zoom = (0, 200, 600), 5
+    user.click(user.dock.landmarks.view_buttons["overlaid"])
+    view = user.work.navigator.viewpoints["fixed"]
+    np.testing.assert_allclose(view.centre, (0.6, 0.2))  # in µm
+    assert 0.1 < view.width < 0.2
+    user.work.navigator.pan("fixed", np.array([-0.1, 0.05]))
+    user.click(user.dock.landmarks.view_buttons["overlaid"])
+    np.testing.assert_allclose(camera.center[1:], (250, 500))
+    assert camera.zoom == pytest.approx(5, rel=0.2)
+
+
 def test_labels_can_be_chosen_as_the_pair_but_are_never_taken_for_it(user):
     disc = np.hypot(*np.indices((80, 80)) - 40) < 20
     for side in ("fixed", "moving"):

@@ -58,6 +58,26 @@ class Camera:
             dims.set_point(range(dims.ndim - 3, dims.ndim), point.tolist())
         self.viewer.scene.camera.center = (0, *point[self.axes])
 
+    def place(self) -> tuple[np.ndarray, float]:
+        """Return the fixed point in the middle of the canvas, and the width that is on show."""
+        camera, grid = self.viewer.scene.camera, self.grid
+        point = np.array(self.viewer.dims.point[-grid.ndim :])
+        point[self.axes] = camera.center[-2:]
+        width = max(self.viewer.canvas.size) / (camera.zoom * self._world_unit)
+        return matrices.apply(self.fixed.to_world, point / self.factor), width
+
+    def look_at(self, world: np.ndarray, width: float) -> None:
+        self.centre_on(world)
+        if width < self.fixed.image.grid.extent.max():
+            self.viewer.scene.camera.zoom = max(self.viewer.canvas.size) / width / self._world_unit
+        else:
+            self.show_all()
+
+    @property
+    def _world_unit(self) -> float:
+        """How long one unit of the fixed world is in napari's."""
+        return self.factor / matrices.mean_scale(self.fixed.to_world)
+
     def window(self, density: float) -> Window | None:
         """Return the visible part of the fixed image, on its pixels or else the screen's."""
         grid, axes, dims, camera = self.grid, self.axes, self.viewer.dims, self.viewer.scene.camera

@@ -37,12 +37,13 @@ class Canvas(QObject):
         self._unit_warning = UnitWarningFilter()
         self.is_idle = True
         self._framed: Work | None = None
-        self._is_flipped = self._has_explained = False
+        self._is_flipped = self._has_explained = self._is_covered = False
         self._plane: Plane | None = None
         self._style: tuple[object, ...] = ()
         # Queued, so that many changes make one request, and it still comes before the next redraw.
         self._outdated.connect(self._request, Qt.ConnectionType.QueuedConnection)
         bench.visited.connect(self._visit)
+        bench.restyled.connect(self._hand_over)
         for signal in (bench.changed, bench.restyled):
             signal.connect(self.refresh)
         for event, slot in self._events():
@@ -91,6 +92,17 @@ class Canvas(QObject):
             self.bench.tell("The alignment is kept; choose a view under Check to see it again.")
         elif name in EXTRAS.values():
             self.bench.restyle(extra="none")
+
+    def _hand_over(self) -> None:
+        """The panes open on the place that the canvas shows, and hand theirs back."""
+        was, self._is_covered, work = self._is_covered, self.bench.shows_panes, self.bench.work
+        if was == self._is_covered or not work or work is not self._framed:
+            return
+        camera, view = Camera(self.viewer, work.taken["fixed"]), work.navigator.viewpoints["fixed"]
+        if camera.shows_a_slice and self._is_covered:
+            work.navigator.look_at(*camera.place())
+        elif camera.shows_a_slice:
+            camera.look_at(view.anchor, view.width)
 
     def _visit(self, pair_id: str) -> None:
         if work := self.bench.work:

@@ -21,6 +21,6 @@ def name_sides(viewer: ViewerModel, camera: Camera | None) -> None:
         left = side_towards(horizontal if runs[1] == "left" else -horizontal)
         text = f"Patient's {left} at the left, {top} at the top"
     if text and _KEY not in overlays:
-        overlays[_KEY] = TextOverlay(color="#00e5ff", font_size=9, position="top_left")
+        overlays[_KEY] = TextOverlay(font_size=9, position="top_left")
     if _KEY in overlays:
         overlays[_KEY].text, overlays[_KEY].visible = text, bool(text)

@@ -16,8 +16,6 @@ from napari_reg.workspace.measures import Measures
 
 _STATISTICS = ("mean", "median", "worst")
 WORDS = {"ok": "OK", "doubtful": "Doubtful", "failed": "Failed"}
-# Dark enough for white text in either theme.
-VERDICT_COLOURS = {"ok": "#0b7a5c", "doubtful": "#9a6200", "failed": "#b3261e", "": "#5a626c"}
 
 
 class Figures(QWidget):

@@ -19,11 +19,11 @@ def blend(fixed: Picture, moving: Picture, mix: float) -> Tensor:
     if len(fixed.colour) == len(moving.colour) == 3:
         return torch.lerp(fixed.colour, moving.colour, mix)
     top, under, share = (fixed, moving, 1 - mix) if len(fixed.colour) == 1 else (moving, fixed, mix)
-    ink = under.colour.new_tensor([0.0, 0.85, 0.4])[:, None, None]
+    # With any blue in it, green on pink is grey on grey to red-green colour-blind eyes.
+    ink = under.colour.new_tensor([0.0, 0.8, 0.0])[:, None, None]
     if len(under.colour) == 1:  # dimmed, as green on light grey is hard to read
-        return (under.colour * min(1, 1.2 - 1.2 * share) + ink * top.signal * (2 * share)).clamp_(
-            max=1
-        )
+        dimmed = under.colour * min(1, 1.2 - 1.2 * share)
+        return (dimmed + ink * top.signal * (2 * share)).clamp_(max=1)
     cover = (top.signal * (3 * share)).clamp_(max=1)
     return torch.lerp(under.colour if share <= 0.5 else under.colour * (2 - 2 * share), ink, cover)
 

@@ -13,7 +13,7 @@ from napari_reg.transforms.approximation import nearest_affine
 from napari_reg.workspace.measures import has_data
 from napari_reg.workspace.views.plane import Plane
 
-FOLD = (255, 0, 255)
+FOLD = (255, 255, 0)  # folds lie amid blue, which magenta would pass for without red cones
 _BLUE_TO_ORANGE = [(33, 102, 172), (146, 197, 222), (247, 247, 247), (253, 184, 99), (179, 88, 6)]
 _VIRIDIS = [(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)]
 

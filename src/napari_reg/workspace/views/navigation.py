@@ -41,6 +41,11 @@ class Viewpoint:
             axes[0] *= -1  # the head is at the top
         return cls(axes, grid.centre, grid.centre, 1.04 * float(grid.extent.max()))
 
+    @property
+    def anchor(self) -> np.ndarray:
+        """The place being looked at: where the cuts of a volume meet, or a picture's centre."""
+        return self.focus if len(self.axes) == 3 else self.centre
+
     def normal(self, cut: int) -> np.ndarray:
         return self.axes[cut] if len(self.axes) == 3 else np.zeros(2)
 
@@ -75,6 +80,13 @@ class Navigator:
         pair = self.workspace.pair
         self.viewpoints["moving"] = Viewpoint.of_whole(pair.moving.grid)
         self._set("fixed", Viewpoint.of_whole(pair.fixed.grid))
+
+    def look_at(self, point: np.ndarray, width: float) -> None:
+        """Cut through a fixed `point`, and zoom in on it unless `width` holds the whole image."""
+        grid = self.workspace.pair.fixed.grid
+        view = replace(Viewpoint.of_whole(grid), focus=point)
+        is_close = width < grid.extent.max()
+        self._set("fixed", replace(view, centre=point, width=width) if is_close else view)
 
     def relink(self) -> None:
         self._set("fixed", self.viewpoints["fixed"])
@@ -116,11 +128,9 @@ class Navigator:
         if self.wants_link and self.can_link:
             transform = self.workspace.state.transform
             pose = overall_pose(self.workspace.pair, transform).matrix
-            # A cut through a volume must hold the match of its focus; a picture, of its centre.
-            anchor = view.focus if len(view.axes) == 3 else view.centre
             if side == "moving":
                 transform, pose = transform.inverse(), np.linalg.inv(pose)
-            link = matrices.about(anchor, pose[:-1, :-1], transform(anchor) - anchor)
+            link = matrices.about(view.anchor, pose[:-1, :-1], transform(view.anchor) - view.anchor)
             scale = matrices.mean_scale(pose)
             follower = self.viewpoints["fixed"]
             self.viewpoints["moving" if side == "fixed" else "fixed"] = Viewpoint(
