@@ -123,11 +123,11 @@ class Batch(Feature):
     def python(self, case: Case) -> PointMap:
         with case.timed():
             nr.register_batch(_folders(case), case.out, "shg-bf")
-        return _first_transform(case.out)
+        return _first_transform(case)
 
     def cli(self, case: Case) -> PointMap:
         case.command("batch", *_folders(case), "--preset", "shg-bf", "--out", case.out)
-        return _first_transform(case.out)
+        return _first_transform(case)
 
     def dock(self, case: Case) -> PointMap:
         dock = case.window.dock("Batch")
@@ -140,7 +140,7 @@ class Batch(Feature):
         setup.method.setCurrentText("shg-bf")
         case.window.wait()
         case.press(setup.run_button, dock=dock)
-        return _first_transform(case.out)
+        return _first_transform(case)
 
     def peer(self, case: Case) -> PointMap:
         """Registers the first four and writes them in colour. The rest would take as long each."""
@@ -197,6 +197,8 @@ def _folders(case: Case) -> tuple[Path, Path]:
     return case.folder / "fixed", case.folder / "moving"
 
 
-def _first_transform(out: Path) -> PointMap:
-    batch = nr.Batch.open(out)
-    return [batch.result(pair) for pair in batch.pairs][0].transform  # noqa: RUF015 (all must load)
+def _first_transform(case: Case) -> PointMap:
+    batch = nr.Batch.open(case.out)
+    if failing := sum(not row.passes for row in batch.rows()):
+        case.status = f"{failing} did not pass"
+    return batch.result(batch.pairs[0]).transform
