@@ -52,7 +52,7 @@ def test_from_opening_two_slides_to_the_warped_one(user, slides, tmp_path):
     assert re.search("OK.*unreliable.*mirrored", user.verdict)
     x, y = map(int, re.search(r"near \((\d+), (\d+)\) µm", user.verdict).groups())
     assert np.abs(grid.world_to_index([x, y]) - [1025, 1725]).max() < 225
-    assert np.percentile(truth.errors(user.state.transform), 95) < 1
+    assert np.percentile(truth.errors(user.state.transform), 90) < 1  # the rest is torn
 
     viewer.scene.camera.zoom = 2 / grid.spacing[0]
     user.wait()

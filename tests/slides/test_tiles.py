@@ -1,5 +1,6 @@
 """Tile refinement and lazy warping, against known transforms."""
 
+import json
 import pickle
 from concurrent.futures import Executor, Future
 
@@ -101,8 +102,10 @@ def test_a_fragment_that_moved_on_its_own_is_not_borne_out(slides, result):
     pixels[1300:2000, 1300:2000] = pixels[1312:2012, 1300:2000]
     torn = nr.Pair(slides.fixed.replace(data=pixels, levels=()), slides.moving)
     places = torn.fixed.grid.index_to_world([[1650, 1650], [1650, 2500]])
-    on_fragment, beside = support_of(torn, result.transform).at(places)
+    support = support_of(torn, result.transform)
+    on_fragment, beside = support.at(places)
     assert on_fragment < -0.5 < 0.5 < beside
+    assert np.abs(support.points[support.damage > 0] - places[0]).max() < 250
 
 
 def shattered(pixels):
@@ -149,6 +152,7 @@ def test_a_right_match_at_the_edge_is_taken_though_no_neighbours_bear_it_out(sli
     refinement = Refinement(slides, result.transform, lattice)
     tissue = np.zeros(lattice.shape, bool)
     tissue[10:20, 10:20] = tissue[15, 20:23] = True  # a tongue, whose tip has one neighbour
+    refinement.seen.weights[tissue] = 4.0**-2  # as after a coarser round
     found = Round(lattice, tissue, 0.5)
     found.shifts[:] = 0
     assert not found.is_good[15, 22]
@@ -167,10 +171,20 @@ def test_a_coarse_mask_keeps_tiles_off_what_it_leaves_out(slides, result):
 
 
 def test_a_volume_is_refined_too():
-    noise = np.random.default_rng(0).normal(size=(170, 170, 170)).astype(np.float32)
+    noise = np.random.default_rng(0).normal(size=(120, 120, 120)).astype(np.float32)
     fixed = nr.Image(ndimage.gaussian_filter(noise, 1.5))
     true = nr.Affine.similarity([0.5, -0.5, 0.3], 1.0, [1.5, -1, 2], fixed.grid.centre)
     moving = nr.resample(fixed, true.inverse(), onto=fixed.grid)
-    found = outcome(nr.Pair(fixed, moving), nr.Affine.identity(3)).transform
+    found = outcome(nr.Pair(fixed, moving), nr.Affine.identity(3), tiles=600).transform
     points = fixed.grid.resized((4, 4, 4)).points()
     assert np.linalg.norm(found(points) - true(points), axis=-1).max() < 0.5
+
+
+def test_specks_at_the_rim_of_a_real_slide_do_not_bend_the_glass_beyond(shared_data):
+    folder = shared_data / "formats"
+    rows = (folder / "expected.tsv").read_text(encoding="utf-8").splitlines()
+    known = json.loads(next(row for row in rows if "axioscan" in row).split("\t")[-1])
+    true = nr.Affine(np.vstack([known["aperio_xy_to_this_xy"], [0, 0, 1]]))
+    fixed, moving = map(nr.read_image, sorted(folder.glob("wsi/cytology-*")))
+    found, points = outcome(nr.Pair(fixed, moving), true).transform, fixed.grid.corners
+    assert np.linalg.norm(found(points) - true(points), axis=-1).max() < 2

@@ -24,6 +24,9 @@ _MODELS: list[_Model] = [
     *((3, stiffness) for stiffness in (1, 0.03, 0.001)),
     *((4, stiffness) for stiffness in (0.3, 0.01)),
 ]
+# Held-out matches lie among the others and cannot show that risk, so each order must earn its place
+# by predicting them so many times better.
+_HANDICAP = 1.15
 # Away from all tissue the field fades, over about this share of the lattice's width.
 _FADE = 0.1
 # The field is stored finer than the lattice, as it is linear between its own nodes.
@@ -90,6 +93,7 @@ class Observations:
         misses = np.stack([(self._smoothed(rows, rest, own) - rows)[held_out] for own in _MODELS])
         misses = misses.reshape(*misses.shape[:2], *shifts.shape[1:])
         errors = np.linalg.norm(misses, axis=-1).mean(axis=1).T
+        errors = errors * [_HANDICAP**order for order, _ in _MODELS]
         base, model = np.argwhere(errors <= 1.05 * errors.min())[0]
         return int(base), _MODELS[model]
 

@@ -112,10 +112,11 @@ class Refinement:
         places = self.transform(found.points + np.nan_to_num(found.shifts))
         is_taken, tolerance = found.is_good[found.chosen], TOLERANCE * found.spacing
         offsets = self._refit(found, places, is_taken)
-        # At the tissue's edge the earlier field was steeply wrong, so right matches looked like
-        # strays. Those that the new field comes near are taken after all.
-        if (is_near := ~is_taken & (offsets < 2 * tolerance)).any():
-            offsets = self._refit(found, places, is_near)
+        # At the tissue's edge wide tiles match askew, so right matches there look like strays.
+        # Those that agree with the new field replace the coarser ones after all.
+        is_better = ~is_taken & (offsets <= tolerance) & (weights[found.chosen] > 0)
+        if is_better.any():
+            offsets = self._refit(found, places, is_better)
         region = found.stride * float(self.lattice.spacing.max())
         return Support(self.transform, found.points, offsets, tolerance, region)
 
