@@ -49,7 +49,7 @@ def test_every_way_to_save_gives_the_same_pairs(saved, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no header"),
+        ("", "is empty"),
         ("1,2,3,4\n", "which image is fixed"),
         ("a,b,c,d\n1,2,3,4\n", "no header"),
         ("x,y\n1,2\n", "one image only"),

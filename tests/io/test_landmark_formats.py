@@ -239,3 +239,14 @@ def test_a_table_of_cells_keeps_its_other_columns_and_its_unit(tmp_path):
     ]
     with pytest.raises(nr.LandmarkError, match="names no point format"):
         io.write_points(cells.points, tmp_path / "b.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "good", "bad"),
+    [(".mrk.json", "33.0", "NaN"), (".geojson", "33.5", "NaN"), (".mrk.json", "defined", "set")],
+)
+def test_no_point_of_a_json_file_is_dropped_in_silence(tmp_path, suffix, good, bad):
+    path = nr.write_points([[1, 2], [33, 44]], tmp_path / f"a{suffix}")
+    path.write_text(path.read_text().replace(good, bad, 1))
+    with pytest.raises(nr.InputError, match="again"):
+        nr.read_points(path)

@@ -180,9 +180,9 @@ def plain(cell: str) -> str:
 
 
 def _marked(cell: object) -> object:
-    is_text = isinstance(cell, str) and not _NUMBER.fullmatch(cell)
-    is_risky = is_text and (_NEEDS_APOSTROPHE.search(str(cell)) or SUMMARY.fullmatch(str(cell)))
-    return f"'{cell}" if is_risky else cell
+    if isinstance(cell, str) and (_NEEDS_APOSTROPHE.search(cell) or SUMMARY.fullmatch(cell)):
+        return cell if _NUMBER.fullmatch(cell) else f"'{cell}"
+    return cell
 
 
 def _first_lines(lines: list[str], separators: str) -> Iterator[tuple[int, str, list[str]]]:
@@ -217,11 +217,7 @@ def _filled(table: Table, lines: list[str], start: int, ragged: bool) -> Table:
         filled = [cell.strip() for cell in cells if cell.strip() not in ("", "-")]
         if not filled or (filled[0].startswith("#") and (len(cells) < width or not filled[1:])):
             continue
-        if all(
-            (_heading(cell)[0] or "#") == name for cell, name in zip([*cells, ""], names[:width])
-        ):
-            continue  # the header again, where files were joined
-        if SUMMARY.fullmatch(cells[0].strip()) and all(map(is_number, filled[1:])):
+        if not is_number(cells[0]) and _is_no_data(cells, filled, names[:width]):
             continue
         table.lines.append(start + reader.line_num)
         table.widths.append(len(cells))
@@ -231,3 +227,10 @@ def _filled(table: Table, lines: list[str], start: int, ragged: bool) -> Table:
             if name:
                 table.columns[name].append(cell)
     return table
+
+
+def _is_no_data(cells: list[str], filled: list[str], names: list[str]) -> bool:
+    """Whether a row is a spreadsheet's total, or the header again where files were joined."""
+    if SUMMARY.fullmatch(cells[0].strip()) and all(map(is_number, filled[1:])):
+        return True
+    return all((_heading(cell)[0] or "#") == name for cell, name in zip([*cells, ""], names))

@@ -20,8 +20,8 @@ def read(path: Path, time: int, is_label: bool) -> Image:
     import nibabel
     from nibabel.openers import ImageOpener
 
-    with captured_log("nibabel.global"), ImageOpener(path) as stream:
-        holder = nibabel.FileHolder(fileobj=stream)
+    with captured_log("nibabel.global"), ImageOpener(str(path)) as stream:
+        holder = nibabel.FileHolder(fileobj=stream.fobj)
         file: Any = nibabel.MGHImage.from_file_map({"image": holder}, mmap=False)
         check_time(path, time, (*file.shape, 1)[3])
         check_size(path, file.shape[:3], file.get_data_dtype().itemsize)

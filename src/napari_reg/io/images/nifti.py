@@ -40,11 +40,11 @@ def opened(path: Path) -> Iterator[Any]:
     from nibabel.openers import ImageOpener
 
     # As a stream, because nibabel alters file names in mixed case.
-    with captured_log("nibabel.global"), ImageOpener(path) as stream:
+    with captured_log("nibabel.global"), ImageOpener(str(path)) as stream:
         is_second = nibabel.Nifti2Header.may_contain_header(stream.read(540))
         stream.seek(0)
         kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
-        yield kind.from_file_map({"image": nibabel.FileHolder(fileobj=stream)}, mmap=False)
+        yield kind.from_file_map({"image": nibabel.FileHolder(fileobj=stream.fobj)}, mmap=False)
         stream.read(2**20)  # at the end of its data, gzip compares the checksum
 
 

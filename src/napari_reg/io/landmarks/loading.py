@@ -118,7 +118,8 @@ def _stored(path: Path, words: Sequence[str]) -> tuple[str, Stored]:
     """Return a file's format and its points. A named format fixes what its files leave open."""
     named = [word for word in words if word in POINT_FORMATS]
     try:
-        text = tables.read_text(path)
+        if not (text := tables.read_text(path)):
+            raise InputError(f"'{path}' is empty; copy or export it again.")
         with reading(path, "a landmark"):
             for name in named or POINT_FORMATS:
                 if stored := POINT_FORMATS[name].read(path, text):

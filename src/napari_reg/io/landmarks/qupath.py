@@ -9,27 +9,27 @@ from pathlib import Path
 import numpy as np
 
 from napari_reg.errors import LandmarkError
+from napari_reg.io.annotations import read_annotations
 from napari_reg.io.landmarks.stored import Column, Format, Stored
 
 
 def _read(path: Path, text: str) -> Stored | None:
     if not re.match(r"\s*(\[\s*)?\{", text):
         return None
-    whole = json.loads(text)
-    points, names = [], []
-    for feature in whole if isinstance(whole, list) else whole.get("features", [whole]):
-        kind, places = feature["geometry"]["type"], feature["geometry"].get("coordinates")
-        name = (feature.get("properties") or {}).get("name")
-        if kind in ("Point", "MultiPoint"):
-            own = [places] if kind == "Point" else places
-            points += [[float(x), float(y)] for x, y, *_ in own]
-            names += [str(name) if name and len(own) == 1 else None] * len(own)
+    objects, points, names = read_annotations(path), list[np.ndarray](), []
+    for feature in objects.features:
+        geometry = feature.get("geometry") or {}
+        if geometry.get("type") in ("Point", "MultiPoint"):
+            name = (feature.get("properties") or {}).get("name")
+            paths = np.ravel(geometry["coordinates"]).tolist()
+            points += map(objects.outline, paths)
+            names += [str(name) if name and len(paths) == 1 else None] * len(paths)
     if not points:
         raise LandmarkError(
             f"'{path}' has no points; place some with QuPath's points tool, "
             "or carry its outlines with 'napari-reg apply' or read_annotations."
         )
-    return Stored([Column(np.array(points) - 0.5, ("pixels",))], names)
+    return Stored([Column(np.vstack(points), ("pixels",))], names)
 
 
 def _text(stored: Stored) -> str:

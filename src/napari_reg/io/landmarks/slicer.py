@@ -21,6 +21,7 @@ _SCHEMA = (
 )
 _SYSTEMS: dict[str, System] = {"0": "ras", "ras": "ras", "1": "lps", "lps": "lps"}
 _MILLIMETRES = {"mm": 1.0, "um": 1e-3}
+_IS_PLACED = {"defined": True, "undefined": False, "preview": False, "missing": False}
 
 
 def _read_fcsv(path: Path, text: str) -> Stored | None:
@@ -54,7 +55,7 @@ def _fcsv_text(stored: Stored) -> str:
 def _read_json(path: Path, text: str) -> Stored | None:
     if not (text.lstrip().startswith("{") and '"markups"' in text):
         return None
-    markups = json.loads(text)["markups"]
+    markups = json.loads(text, parse_constant=int)["markups"]  # which refuses NaN
     lists = [markup for markup in markups if markup.get("type") == "Fiducial"] or markups
     systems = [_SYSTEMS[markup.get("coordinateSystem", "LPS").lower()] for markup in lists]
     points, names = [], []
@@ -64,7 +65,7 @@ def _read_json(path: Path, text: str) -> Stored | None:
         if system != systems[0]:
             scale *= spaces.RAS_TO_LPS.diagonal()[:3]
         for point in markup.get("controlPoints", []):
-            is_placed = point.get("positionStatus", "defined") == "defined"
+            is_placed = _IS_PLACED[point.get("positionStatus", "defined").strip().lower()]
             x, y, z = point["position"] if is_placed else [np.nan] * 3
             points.append(scale * [float(x), float(y), float(z)])
             names.append(str(point["label"]) if point.get("label") else None)

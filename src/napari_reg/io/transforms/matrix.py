@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_reg.errors import InputError
+from napari_reg.io.tables import is_number
 from napari_reg.io.transforms import frames
 from napari_reg.io.transforms.frames import Frame
 from napari_reg.io.transforms.placing import Ends
@@ -22,7 +23,6 @@ _DOUBT = "is a bare matrix, which states neither its axes nor its direction"
 _MAX_BYTES = 100_000
 _SHORT = ((2, 3), (3, 4))
 _PANDAS_HEADER = re.compile(r"(,)?0,1,2(,3)?\n(?=.*\.)")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
 def read(path: Path, ends: Ends) -> list[Reading]:
@@ -45,7 +45,7 @@ def parse(path: Path) -> tuple[Affine, str]:
         raise ValueError("too long for a matrix")
     text, rows = read_text(path), list[np.ndarray]()
     for number, cells in _rows(text):
-        wrong = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
+        wrong = [cell for cell in cells if not is_number(cell)]
         if wrong and (rows or 0 < 2 * len(wrong) < len(cells) <= 4):
             raise InputError(
                 f"Line {number} of '{path}' has {wrong[0][:40]!r}; give a plain number."
