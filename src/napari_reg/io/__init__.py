@@ -4,13 +4,7 @@ from napari_reg.io.annotations import carry_annotations, read_annotations, write
 from napari_reg.io.files import atomic, check_writable
 from napari_reg.io.images import IMAGE_SUFFIXES, read_image, write_image
 from napari_reg.io.landmarks import read_landmarks, read_points, write_landmarks, write_points
-from napari_reg.io.native import (
-    grid_from_json,
-    grid_to_json,
-    transform_file,
-    transform_from_json,
-    transform_to_json,
-)
+from napari_reg.io.native import grid_from_json, grid_to_json, transform_file
 from napari_reg.io.transforms import (
     TRANSFORM_SUFFIXES,
     is_transform_file,
@@ -35,9 +29,7 @@ __all__ = [
     "read_points",
     "read_transform",
     "transform_file",
-    "transform_from_json",
     "transform_readings",
-    "transform_to_json",
     "write_annotations",
     "write_image",
     "write_itk_transform",

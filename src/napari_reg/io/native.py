@@ -34,7 +34,7 @@ def write_transform(transform: Transform, path: str | Path) -> Path:
     """Write a transform so that `read_transform` gives exactly it back."""
     arrays: dict[str, Any] = {}
     header = {"format": _FORMAT, "format_version": _VERSION}
-    text = json.dumps(header | {"transform": transform_to_json(transform, arrays)})
+    text = json.dumps(header | {"transform": _to_json(transform, arrays)})
     with atomic(path) as draft, draft.open("wb") as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
     return Path(path)
@@ -45,7 +45,7 @@ def read_transform(path: Path, fixed: Grid | None = None, moving: Grid | None = 
     with reading(path, "a napari-reg transform"), open_archive(path) as arrays:
         header = json.loads(arrays["header"].tobytes())
         check_version(path, header, _FORMAT, _VERSION)
-        transform = transform_from_json(header["transform"], arrays)
+        transform = _from_json(header["transform"], arrays)
     for unit, grid in ((transform.fixed_unit, fixed), (transform.moving_unit, moving)):
         check_suits(f"'{path}'", transform, unit, grid)
     return transform
@@ -64,7 +64,7 @@ def transform_file(path: str | Path) -> Path:
     return Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
 
 
-def transform_to_json(transform: Transform, arrays: dict[str, Any]) -> dict[str, Any]:
+def _to_json(transform: Transform, arrays: dict[str, Any]) -> dict[str, Any]:
     """Describe a transform for JSON. Fields' vectors are added to `arrays`, under new names."""
     own: dict[str, Any]
     match transform:
@@ -80,9 +80,9 @@ def transform_to_json(transform: Transform, arrays: dict[str, Any]) -> dict[str,
             own = {"kind": kind, "grid": grid_to_json(transform.grid), "vectors": name}
             own |= {key: getattr(transform, key) for key in _OPTIONS if hasattr(transform, key)}
         case Chain(links=links):
-            own = {"kind": "chain", "links": [transform_to_json(link, arrays) for link in links]}
+            own = {"kind": "chain", "links": [_to_json(link, arrays) for link in links]}
         case Inverse(forward=forward):
-            own = {"kind": "inverse", "forward": transform_to_json(forward, arrays)}
+            own = {"kind": "inverse", "forward": _to_json(forward, arrays)}
         case _:
             raise InputError(
                 f"A {type(transform).__name__} cannot be saved; sample it as a DisplacementField."
@@ -90,8 +90,8 @@ def transform_to_json(transform: Transform, arrays: dict[str, Any]) -> dict[str,
     return own | {"fixed_unit": transform.fixed_unit, "moving_unit": transform.moving_unit}
 
 
-def transform_from_json(stored: Mapping[str, Any], arrays: Mapping[str, Any]) -> Transform:
-    """Rebuild a transform from what `transform_to_json` gave."""
+def _from_json(stored: Mapping[str, Any], arrays: Mapping[str, Any]) -> Transform:
+    """Rebuild a transform from what `_to_json` gave."""
     transform: Transform
     match stored["kind"]:
         case "affine":
@@ -100,9 +100,9 @@ def transform_from_json(stored: Mapping[str, Any], arrays: Mapping[str, Any]) ->
             points, is_flat = (stored["fixed"], stored["moving"]), stored.get("flat_kernel", False)
             transform = ThinPlateSpline(*points, stored["smoothing"], is_flat)
         case "chain":
-            transform = Chain(tuple(transform_from_json(link, arrays) for link in stored["links"]))
+            transform = Chain(tuple(_from_json(link, arrays) for link in stored["links"]))
         case "inverse":
-            transform = Inverse(transform_from_json(stored["forward"], arrays))
+            transform = Inverse(_from_json(stored["forward"], arrays))
         case kind:
             options = {key: stored[key] for key in _OPTIONS if key in stored}
             grid = grid_from_json(stored["grid"])
