@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +116,15 @@ def test_an_autosave_is_offered_only_once_it_is_let_go(registered):
     assert [work.folder for work in abandoned()] == [autosave.folder]
     autosave.discard()
     assert not abandoned()
+
+
+@pytest.mark.parametrize("let_go", [Autosave.release, Autosave.discard])
+def test_an_autosave_that_is_let_go_frees_what_it_wrote(workspace, let_go):
+    autosave, workspace.masks = Autosave(), (np.ones((9, 9), bool), None)
+    autosave.save(Snapshot.of(workspace))
+    mask, workspace.masks = weakref.ref(workspace.masks[0]), (None, None)
+    let_go(autosave)
+    assert mask() is None
 
 
 @pytest.mark.parametrize(

@@ -36,9 +36,11 @@ class Autosave:
         self._project.save(work)
 
     def release(self) -> None:
+        self._project.forget_parts()
         (self.folder / _OWNER).unlink(missing_ok=True)
 
     def discard(self) -> None:
+        self._project.forget_parts()
         shutil.rmtree(self.folder, ignore_errors=True)
 
 

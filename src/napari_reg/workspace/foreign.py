@@ -47,7 +47,7 @@ def try_readings(readings: Sequence[Reading], pair: Pair, landmarks: Landmarks) 
     grid, pairs = pair.fixed.grid, landmarks.having("fit", "check")
     lattice, probes = grid.coarsened(grid.spacing_for(_SAMPLES)), grid.resized([3] * grid.ndim)
     fixed = _grey(pair.fixed, Affine.identity(grid.ndim), lattice)
-    painter, look = Painter(pair), Look(natural_blend(pair), is_draft=True)
+    look = Look(natural_blend(pair), is_draft=True)
     plane = Viewpoint.of_whole(grid).plane(0, (THUMBNAIL, THUMBNAIL))
     trials, seen, faults = [], list[np.ndarray](), []
     for reading in sorted(readings, key=lambda own: (own.is_inverted, not own.is_likely)):
@@ -62,7 +62,8 @@ def try_readings(readings: Sequence[Reading], pair: Pair, landmarks: Landmarks) 
         seen.append(landed)
         tre = float(target_registration_error(transform, pairs).mean()) if pairs else None
         similarity = _similarity(fixed, _grey(pair.moving, transform, lattice))
-        pixels = painter.scene("overlay", plane, transform, look).pixels
+        # A painter of its own, as one would keep every reading's field in memory.
+        pixels = Painter(pair).scene("overlay", plane, transform, look).pixels
         trials.append(Trial(reading, tre, similarity, pixels))
     if not trials:
         raise faults[0]

@@ -94,6 +94,10 @@ class Project:
             if _PART.fullmatch(file.name) and file.name not in self._used:
                 file.unlink()
 
+    def forget_parts(self) -> None:
+        """Let go of what was written, so that its memory is freed. A later save writes it again."""
+        self._parts = {}
+
     def image(self, image: Image) -> Record:
         stored = {name: getattr(image, name) for name in ("name", "is_rgb", "is_label")}
         stored["grid"] = io.grid_to_json(image.grid)
