@@ -16,6 +16,7 @@ import numpy as np
 import peers
 from cases import Case, read_cases
 from peers import PointMap
+from tables import row, table
 from xfeat_peer import xfeat
 
 import napari_reg as nr
@@ -114,10 +115,10 @@ def run(name: str, contest: Contest) -> None:
             if ours
             else ["", ""]
         )
-        print(f"| {' | '.join(cells)} |", flush=True)
+        row(*cells)
 
 
 if __name__ == "__main__":
-    print("| Set | Method | Accuracy | Seconds | Faster | Called ok |\n|---|---|---|---|---|---|")
+    table("Set", "Method", "Accuracy", "Seconds", "Faster", "Called ok")
     for chosen in sys.argv[1:] or CONTESTS:
         run(chosen, CONTESTS[chosen])

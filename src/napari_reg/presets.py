@@ -38,6 +38,7 @@ class Preset:
 
 _ONE_SECTION: dict[str, Any] = {"contrast": "stains", "measure": "structure"}
 _SECTIONS: dict[str, Any] = {"contrast": "density", "measure": "structure", "megapixels": 0.04}
+_BRAINS: dict[str, Any] = {"measure": "lmi", "coarse_stiffness": 1.7}
 _UPRIGHT = Search(max_turn=30, mirror=False)
 _SECTION_POSE = Search(contrast="stains"), Linear(**_ONE_SECTION, levels=1)
 _FAN_POSE = BlockMatch(contrast="echo", ignore_padding=True)
@@ -75,13 +76,16 @@ PRESETS: dict[str, Preset] = {
         # A slice has too few pixels to pin down an affine, or to correlate in a small window.
         (
             _UPRIGHT.model_copy(update={"model": "similarity"}),
-            Deformable(steps=(12, 14, 10), radius=3, smoothness=0.65),
+            Deformable(**_BRAINS, steps=(12, 14, 10), radius=3, smoothness=0.65),
         ),
-        (_UPRIGHT, Deformable(steps=(12, 18, 10), step_size=1, megapixels=3.5)),
+        (_UPRIGHT, Deformable(**_BRAINS, steps=(12, 18, 10), step_size=1, megapixels=3.5)),
     ),
     "lung": Preset(
         "Two chest CT scans of one person.",
-        (_UPRIGHT, Deformable(steps=(30, 20, 10), cell=2, smoothness=1, megapixels=3)),
+        (
+            _UPRIGHT,
+            Deformable(measure="lmi", steps=(30, 20, 10), cell=2, smoothness=1, megapixels=3),
+        ),
     ),
     "network": Preset(
         "Prealignment, then a pretrained network: SHG with bright-field, or ultrasound with MRI.",
@@ -95,8 +99,8 @@ PRESETS: dict[str, Preset] = {
     ),
     "brain-polished": Preset(
         "The same network, and then a few steps of optimisation.",
-        (Network(), Deformable(polish=True, steps=(8,))),
-        (Network(), Deformable(polish=True, steps=(3, 12))),
+        (Network(), Deformable(measure="lmi", polish=True, steps=(8,))),
+        (Network(), Deformable(measure="lmi", polish=True, steps=(3, 12))),
     ),
     "pose-network": Preset(
         "A pretrained network that finds the affine between coronal brain slices, at any angle.",

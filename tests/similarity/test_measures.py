@@ -9,7 +9,7 @@ from napari_reg.geometry.level import Level
 from napari_reg.similarity import make_similarity
 from napari_reg.similarity.regularisers import REGULARISERS
 
-MEASURES = ["ncc", "structure", "mse", "mi", "ngf", "mind"]
+MEASURES = ["ncc", "lmi", "structure", "mse", "mi", "ngf", "mind"]
 
 
 def level(ndim, seed, channels=1, dtype=torch.float32):
@@ -26,15 +26,18 @@ def score(measure, fixed, moving):
     return similarity.score(warped.values[None], (warped.valid * similarity.fixed.valid)[None])
 
 
-def test_local_ncc_is_the_mean_squared_correlation_of_windows():
+@pytest.mark.parametrize(
+    ("measure", "merit"), [("ncc", np.square), ("lmi", lambda r: -np.log(1.03 - r**2))]
+)
+def test_local_measures_follow_from_the_correlation_of_windows(measure, merit):
     fixed, moving = level(2, 0), level(2, 1)
     windows = [
         np.lib.stride_tricks.sliding_window_view(np.pad(x.values[0], 2, "edge"), (5, 5))
         for x in (fixed, moving)
     ]
     pairs = zip(*(each.reshape(-1, 25) for each in windows))
-    expected = np.mean([np.corrcoef(a, b)[0, 1] ** 2 for a, b in pairs])
-    assert score("ncc", fixed, moving).item() == pytest.approx(expected, rel=0.01)
+    expected = np.mean([merit(np.corrcoef(a, b)[0, 1]) for a, b in pairs])
+    assert score(measure, fixed, moving).item() == pytest.approx(expected, rel=0.01)
 
 
 def test_mutual_information_of_two_equal_halves_is_one_bit():
@@ -44,7 +47,7 @@ def test_mutual_information_of_two_equal_halves_is_one_bit():
 
 
 @in_2d_and_3d
-@pytest.mark.parametrize("measure", ["ncc", "structure"])
+@pytest.mark.parametrize("measure", ["ncc", "lmi", "structure"])
 @pytest.mark.parametrize("masked", [False, True])
 def test_closed_form_gradients_match_finite_differences(ndim, measure, masked):
     fixed, moving = level(ndim, 0, 2, torch.float64), level(ndim, 1, 3, torch.float64)

@@ -25,10 +25,11 @@ def with_rivals(pair: Pair, transform: Transform, evidence: Evidence) -> Evidenc
     """Add a margin to the evidence for a dense field that has none, if its pose stands out.
 
     A field can make unrelated images agree, so only its overall affine is scored: against every
-    shift of the image at a few turns. Two people's scans get this second look after a search too,
-    since before they are deformed several near poses fit them equally roughly.
+    shift of the image at a few turns. Scans get this second look after a search too, since before
+    they are deformed several near poses fit them equally roughly.
     """
-    is_open = evidence.margin is None or (not evidence.stands_out and kind_of(pair) == "scans")
+    is_scan = kind_of(pair) in ("scans", "ct")
+    is_open = evidence.margin is None or (is_scan and not evidence.stands_out)
     if not (is_open and is_free_form(transform)):
         return evidence
     grid, ndim = pair.fixed.grid, pair.ndim

@@ -140,7 +140,7 @@ def _faults(
             "check that they show the same place.",
         )
     if evidence.margin is not None and not evidence.stands_out:
-        if support.agreeing < SOME_AGREEMENT and not pair.hinted:
+        if support.agreeing < SOME_AGREEMENT and not (evidence.leads or pair.hinted):
             yield (
                 "failed",
                 "No position stands out and the images do not match; check that they show the same "

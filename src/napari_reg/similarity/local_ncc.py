@@ -1,4 +1,4 @@
-"""Local normalised cross-correlation."""
+"""Local normalised cross-correlation, and the local mutual information that it implies."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from napari_reg.similarity.base import Similarity
 
 # Variances below this, on images scaled from 0 to 1, count as noise.
 _NOISE = 1e-5
+# The share of a window's variance that even a perfect match leaves unexplained.
+_UNEXPLAINED = 0.03
 
 
 class LocalNCC(Similarity):
@@ -43,11 +45,11 @@ class LocalNCC(Similarity):
         covariance = self._mean(fixed * weighted, share).addcmul_(fixed_mean, moving_mean, value=-1)
 
         attract = covariance.div(fixed_variance).div_(moving_variance)
+        merit, attract = self._merit(covariance * attract, attract)
         if weight is not None:
-            attract *= weight
-        squared = covariance.mul_(attract)
-        score = squared.flatten(1).sum(dim=1) / total
-        repel = squared.div_(moving_variance)
+            merit, attract = merit.mul_(weight), attract.mul_(weight)
+        score = merit.flatten(1).sum(dim=1) / total
+        repel = covariance.mul_(attract).div_(moving_variance)
         if share is not None:
             attract, repel = attract.mul_(share), repel.mul_(share)
         gradient = self._mean((repel * moving_mean).addcmul_(attract, fixed_mean, value=-1), None)
@@ -57,6 +59,10 @@ class LocalNCC(Similarity):
             gradient *= weight
         gradient = gradient[:, 0] if fixed.shape[1] == 1 else gradient.sum(dim=1)
         return score, gradient.mul_((2 / total).view(-1, *[1] * (self.ndim + 1)))
+
+    def _merit(self, squared: Tensor, attract: Tensor) -> tuple[Tensor, Tensor]:
+        """Return what each squared correlation scores, and `attract` times that score's slope."""
+        return squared, attract
 
     def _mean(self, values: Tensor, share: Tensor | None) -> Tensor:
         mean = box_mean(values, self.radius, self.ndim)
@@ -68,3 +74,15 @@ class LocalNCC(Similarity):
         mean = self._mean(weighted, share)
         variance = self._mean(weighted * values, share).addcmul_(mean, mean, value=-1)
         return mean, torch.clamp_(variance, min=0).add_(_NOISE)
+
+
+class LocalInformation(LocalNCC):
+    """Twice the mutual information of each window, were its values Gaussian: -log(1 - r²).
+
+    Windows that nearly match pull the hardest, and those that never will count for little.
+    """
+
+    def _merit(self, squared: Tensor, attract: Tensor) -> tuple[Tensor, Tensor]:
+        unexplained = squared.clamp_(max=1).neg_().add_(1 + _UNEXPLAINED)
+        attract /= unexplained
+        return unexplained.log_().neg_(), attract

@@ -136,8 +136,9 @@ class RefiningStage(ImageStage):
 
     measure: Measure = setting(
         "ncc",
-        "What counts as alike. 'ncc' is local correlation and 'structure' the correlation of fine "
-        "detail; 'mi' is mutual information, 'ngf' the direction of edges and 'mind' "
+        "What counts as alike. 'ncc' is local correlation, 'lmi' the same with more say for the "
+        "places that match well, and 'structure' the correlation of fine detail; "
+        "'mi' is mutual information, 'ngf' the direction of edges and 'mind' "
         "self-similarity. 'mse' and 'demons' need one contrast in both images, or synthesis. "
         "'learned' compares a network's features, in 2D.",
     )

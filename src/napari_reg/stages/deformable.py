@@ -41,6 +41,9 @@ class Deformable(RefiningStage):
         ge=0,
         le=10,
     )
+    coarse_stiffness: float = setting(
+        1.0, "How many times more it is smoothed at the coarser resolutions.", ge=1, le=10
+    )
     regulariser: Regulariser = setting(
         "diffusion",
         "What is smoothed away: 'diffusion' any stretch, 'bending' only changes of stretch, and "
@@ -92,7 +95,7 @@ class Deformable(RefiningStage):
             fixed, moving = scene.levels(spacing, reach=8 * spacings[0] / spacing)
             fixed = fixed.trimmed()
             lattice = fixed.grid.coarsened(max(spacing, self.cell * finest))
-            flows = self._flows(fixed, moving)
+            flows = self._flows(fixed, moving, 1 if spacing == finest else self.coarse_stiffness)
             if not warps:
                 there = Warp.of(first, fixed.values) if first else Warp.zero(lattice, fixed.values)
                 warps = [there, replace(there, shift=-there.shift)][: len(flows)]
@@ -111,20 +114,19 @@ class Deformable(RefiningStage):
         moves = float(field.vectors.square().sum(dim=0).max()) > (_NEGLIGIBLE * finest) ** 2
         yield Progress(total, total, score, scene.corrected(field) if moves else scene.start)
 
-    def _flows(self, fixed: Level, moving: Level) -> list[Flow]:
+    def _flows(self, fixed: Level, moving: Level, stiffness: float) -> list[Flow]:
         """Return the forward flow and, for inverse consistency, the backward one."""
         sides = [(fixed, moving)]
         if self.inverse_consistent:
             sides.append((moving.resampled(fixed.grid), fixed))
+
+        def relax(shift: Tensor) -> Tensor:
+            return REGULARISERS[self.regulariser](shift, stiffness * self.smoothness)
+
         return [
-            Flow(
-                self.similarity(*levels), self._relax, self.step_smoothness, self.project_gradients
-            )
+            Flow(self.similarity(*levels), relax, self.step_smoothness, self.project_gradients)
             for levels in sides
         ]
-
-    def _relax(self, shift: Tensor) -> Tensor:
-        return REGULARISERS[self.regulariser](shift, self.smoothness)
 
 
 def _advance(

@@ -91,9 +91,11 @@ class ThinPlateSpline(Transform):
         knots = points.new_tensor(matrices.apply(self._to_unit, self.fixed))
         weights = points.new_tensor(self._weights)
         unit = matrices.apply(self._to_unit, points)
-        chunks = unit.split(max(64, _CHUNK // count))
-        bend = torch.cat([weights[:count].T @ self._kernel(chunk, knots) for chunk in chunks], 1).T
-        return bend + unit @ weights[count:-1] + weights[-1]
+        mapped, size = unit @ weights[count:-1] + weights[-1], max(64, _CHUNK // count)
+        for start in range(0, len(unit), size):  # in place: kept pieces would pin freed memory
+            rows = slice(start, start + size)
+            mapped[rows] += (weights[:count].T @ self._kernel(unit[rows], knots)).T
+        return mapped
 
     def _inverse_detail(self) -> float:
         return self.detail * float(np.sqrt(self.moving.var(axis=0).sum())) / self._radius
