@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image, Pair
-from napari_reg.geometry.pyramid import Preparation, Pyramid
+from napari_reg.geometry.preparation import Preparation
+from napari_reg.geometry.pyramid import Pyramid
 from napari_reg.optimisation.scene import Scene
 from napari_reg.similarity.synthesis import Synthesis
 from napari_reg.transforms import Transform

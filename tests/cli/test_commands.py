@@ -41,6 +41,14 @@ def report(name="out"):
     return json.loads(Path(name, "report.json").read_text())
 
 
+def test_pixel_sizes_stand_in_for_the_files_and_the_landmarks_stay_on_their_pixels():
+    assert run(f"{BY_LANDMARKS} --fixed-pixel-size 2 --moving-pixel-size 1").exit_code == 0
+    result = nr.load_result("out")
+    assert list(result.fixed_grid.spacing) == [2, 2]
+    assert result.transform([20, 20]) == pytest.approx([16, 14])
+    assert "not above zero" in run(f"{REGISTER} --fixed-pixel-size 0").output
+
+
 def test_register_saves_a_result_and_sums_it_up(folder):
     done = run(f"{BY_LANDMARKS} --device cpu")
     assert done.exit_code == 0

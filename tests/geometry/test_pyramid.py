@@ -7,7 +7,8 @@ import napari_reg as nr
 from napari_reg.geometry import filters, pyramid
 from napari_reg.geometry.echoes import echoes
 from napari_reg.geometry.level import Level
-from napari_reg.geometry.pyramid import Preparation, Pyramid
+from napari_reg.geometry.preparation import Preparation
+from napari_reg.geometry.pyramid import Pyramid
 
 # Short axes are filtered by a matrix product, and long ones by shifted sums.
 SHAPES = [(9, 300), (200, 5), (7, 160, 12)]

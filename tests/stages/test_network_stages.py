@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import napari_reg as nr
 from napari_reg.geometry import Pair, matrices
-from napari_reg.geometry.pyramid import Preparation
+from napari_reg.geometry.preparation import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.networks.blueprints import DeformationBlueprint, PoseBlueprint
 from napari_reg.optimisation.scene import Scene

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import napari_reg as nr
 from napari_reg.cli import app
 from napari_reg.cli.train import _without_folders
-from napari_reg.geometry.pyramid import Preparation
+from napari_reg.geometry.preparation import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.stages import Network, Pose
 from napari_reg.training import devices, loop

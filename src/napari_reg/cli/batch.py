@@ -22,7 +22,6 @@ _LISTED = 10
 
 _Out = Annotated[Path, out_option("The folder for the results.")]
 _Preset = Annotated[str | None, option(METHOD, "By default the last run's, or else auto.")]
-_PixelSize = Annotated[float | None, option(METHOD, "In µm, instead of what the files say.")]
 _Workers = Annotated[int | None, option(WHERE, "By default one for each core, or GPU.", min=1)]
 _DryRun = Annotated[bool, Option("--dry-run", help="Show every pair, and run nothing.")]
 
@@ -38,8 +37,8 @@ def batch(
     preset: _Preset = None,
     recipe: options.Recipe = None,
     changes: options.Changes = None,
-    fixed_pixel_size: _PixelSize = None,
-    moving_pixel_size: _PixelSize = None,
+    fixed_pixel_size: options.PixelSize = None,
+    moving_pixel_size: options.PixelSize = None,
     workers: _Workers = None,
     scheduler: options.Scheduler = None,
     device: options.Device = "auto",
@@ -85,7 +84,7 @@ def series(
     preset: _Preset = None,
     recipe: options.Recipe = None,
     changes: options.Changes = None,
-    pixel_size: _PixelSize = None,
+    pixel_size: options.PixelSize = None,
     workers: _Workers = None,
     scheduler: options.Scheduler = None,
     device: options.Device = "auto",

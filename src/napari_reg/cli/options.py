@@ -24,6 +24,7 @@ Changes = Annotated[
     list[str] | None,
     option(METHOD, "Change a setting; may be repeated.", "--set", metavar="METHOD.SETTING=VALUE"),
 ]
+PixelSize = Annotated[float | None, option(METHOD, "In µm, instead of what the files say.")]
 Device = Annotated[str, option(WHERE, "auto, cpu, cuda, cuda:N or mps.")]
 Scheduler = Annotated[
     str | None, option(WHERE, "Run on this dask scheduler's workers.", metavar="ADDRESS")

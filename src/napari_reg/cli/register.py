@@ -21,6 +21,8 @@ def register(
     preset: Annotated[str, option(METHOD, "One that 'napari-reg presets' lists.")] = "auto",
     recipe: options.Recipe = None,
     changes: options.Changes = None,
+    fixed_pixel_size: options.PixelSize = None,
+    moving_pixel_size: options.PixelSize = None,
     contrasts: Annotated[
         list[Path] | None,
         option(_GUIDES, "A further contrast of MOVING, such as T2; may be repeated.", "--contrast"),
@@ -52,38 +54,48 @@ def register(
     from napari_reg import io
     from napari_reg.cli import job, recipes, shapes
     from napari_reg.cli.given import answered_by, read_pairs
+    from napari_reg.io.listed_pair import landmarks_for, with_pixel_size
 
     contrasts, masks = contrasts or [], (fixed_mask, moving_mask)
     guides = recipe, landmarks, moving_landmarks, initial and io.transform_file(initial)
     inputs = [file for file in (fixed, moving, *guides, *masks, *contrasts) if file]
 
+    def pairs_on(own: Any, other: Any) -> Any:
+        return read_pairs(landmarks, moving_landmarks, own, other, landmark_format)
+
     @answered_by("--initial-format")
-    def guidance(own: Any, other: Any) -> dict[str, Any]:
-        return {
-            "landmarks": read_pairs(landmarks, moving_landmarks, own, other, landmark_format),
-            "initial": initial and io.read_transform(initial, own, other, initial_format),
-        }
+    def start_on(own: Any, other: Any) -> Any:
+        return initial and io.read_transform(initial, own, other, initial_format)
+
+    def guidance(*shapes: Any) -> dict[str, Any]:
+        return {"landmarks": pairs_on(*shapes), "initial": start_on(*shapes)}
 
     if shapes.is_asked_for(fixed, moving, preset, recipe):
         for_images = {
             "This --preset": preset not in ("auto", "shapes"),
             "--contrast": contrasts,
             "A mask": any(masks),
+            "A pixel size": fixed_pixel_size or moving_pixel_size,
             "A time point": fixed_time or moving_time,
             "--scheduler": scheduler,
         }
         if unusable := [name for name, value in for_images.items() if value]:
             raise InputError(f"{unusable[0]} is for images, and these are shapes; leave it out.")
         return shapes.run(fixed, moving, out, recipe, changes or [], inputs, guidance)
-    images = io.read_image(fixed, time=fixed_time), io.read_image(moving, time=moving_time)
+    filed = io.read_image(fixed, time=fixed_time), io.read_image(moving, time=moving_time)
+    images = (
+        with_pixel_size(filed[0], fixed_pixel_size),
+        with_pixel_size(filed[1], moving_pixel_size),
+    )
     job.run(
         *images,
         out,
         *recipes.chosen(preset, recipe, changes or [], *images),
         inputs=inputs,
-        contrasts=list(map(io.read_image, contrasts)),
+        contrasts=[with_pixel_size(io.read_image(file), moving_pixel_size) for file in contrasts],
         masks=[mask and io.read_image(mask, is_label=True) for mask in masks],
         device=device,
         scheduler=scheduler,
-        **guidance(*images),
+        landmarks=landmarks_for(images, filed, pairs_on),
+        initial=start_on(*images),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from napari_reg.geometry import units
 from napari_reg.geometry.image import Image
 from napari_reg.geometry.pair import Pair
-from napari_reg.geometry.pyramid import Preparation
+from napari_reg.geometry.preparation import Preparation
 
 Kind = Literal["microscopy", "two stains", "ultrasound", "ct", "scans"]
 

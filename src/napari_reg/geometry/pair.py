@@ -10,7 +10,8 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import matrices, units
 from napari_reg.geometry.image import Image
 from napari_reg.geometry.landmarks import Landmarks
-from napari_reg.geometry.pyramid import Preparation, Pyramid
+from napari_reg.geometry.preparation import Preparation
+from napari_reg.geometry.pyramid import Pyramid
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,7 +100,8 @@ def sample_working(values: Tensor, cube: Tensor) -> Tensor:
         y = y.clamp(-limit, limit).add_(2 - depth).add_(below, alpha=2)
         places, share = torch.stack([x, y.div_(depth - 1)]), z.sub_(below)
         for picture, row in zip(tall, out):
-            torch.lerp(*sample_cube(picture, places), share, out=row)
+            lower, upper = sample_cube(picture, places)
+            torch.lerp(lower, upper, share, out=row)
     return found.view(channels, *cube.shape[1:])
 
 

@@ -6,13 +6,13 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from napari_reg import io
-from napari_reg.errors import InputError, LandmarkError
+from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Landmarks
 
 FILE_COLUMNS = (
@@ -86,19 +86,7 @@ class ListedPair:
         """Return the images with their pixel sizes, and the landmarks in their world units."""
         filed = self.read_images()
         fixed, moving = map(with_pixel_size, filed, (self.fixed_pixel_size, self.moving_pixel_size))
-        try:  # points that state no unit were placed on the files as they are
-            pairs = self._landmarks_on(filed[0].grid, filed[1].grid)
-        except LandmarkError:
-            return fixed, moving, self._landmarks_on(fixed.grid, moving.grid)
-        if pairs is not None and (self.fixed_pixel_size or self.moving_pixel_size):
-            pairs = replace(
-                pairs,
-                fixed=fixed.grid.index_to_world(filed[0].grid.world_to_index(pairs.fixed)),
-                moving=moving.grid.index_to_world(filed[1].grid.world_to_index(pairs.moving)),
-                fixed_unit=fixed.grid.unit,
-                moving_unit=moving.grid.unit,
-            )
-        return fixed, moving, pairs
+        return fixed, moving, landmarks_for((fixed, moving), filed, self._landmarks_on)
 
     def read_labels(self, role: str) -> Image | None:
         """Read one of the masks or label maps, if the pair has it."""
@@ -113,8 +101,7 @@ class ListedPair:
             return None
         second = None if self.landmarks else self.moving_landmarks
         kind = self.landmark_format
-        pairs = io.read_landmarks(path, second, fixed=fixed, moving=moving, format=kind)
-        return pairs.on_grids(fixed, moving)
+        return io.read_landmarks(path, second, fixed=fixed, moving=moving, format=kind)
 
 
 def as_pixel_size(size: float | Sequence[float]) -> PixelSize:
@@ -124,12 +111,34 @@ def as_pixel_size(size: float | Sequence[float]) -> PixelSize:
     return lengths[:1] if len(set(lengths)) == 1 else lengths
 
 
-def with_pixel_size(image: Image, size: PixelSize | None) -> Image:
+def with_pixel_size(image: Image, size: float | PixelSize | None) -> Image:
     if size is None:
         return image
     if image.grid.frame != "raster":
         raise InputError(f"'{image.name}' is a scan with its own header; give it no pixel size.")
-    return image.replace(grid=Grid.upright(image.grid.shape, size, unit="um"))
+    return image.replace(grid=Grid.upright(image.grid.shape, as_pixel_size(size), unit="um"))
+
+
+def landmarks_for(
+    sized: Sequence[Image], filed: Sequence[Image], read: Callable[[Grid, Grid], Landmarks | None]
+) -> Landmarks | None:
+    """Read the landmarks of two images that may have other pixel sizes than their files."""
+    (fixed, moving), before = (image.grid for image in sized), [image.grid for image in filed]
+    try:  # points that state no unit were placed on the files as they are
+        pairs = read(*before)
+        pairs = pairs and pairs.on_grids(*before)
+    except InputError:
+        pairs = read(fixed, moving)
+        return pairs and pairs.on_grids(fixed, moving)
+    if not pairs or [fixed, moving] == before:
+        return pairs
+    return replace(
+        pairs,
+        fixed=fixed.index_to_world(before[0].world_to_index(pairs.fixed)),
+        moving=moving.index_to_world(before[1].world_to_index(pairs.moving)),
+        fixed_unit=fixed.unit,
+        moving_unit=moving.unit,
+    )
 
 
 def relative_path(path: Path, folder: Path) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from napari_reg.geometry.level import Level
-from napari_reg.geometry.pyramid import Contrast
+from napari_reg.geometry.preparation import Contrast
 from napari_reg.networks import features
 from napari_reg.networks.blueprints import View
 

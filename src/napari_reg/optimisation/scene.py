@@ -12,7 +12,7 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Landmarks, Pair, matrices, sampling
 from napari_reg.geometry.echoes import echo_sources, echoes
 from napari_reg.geometry.level import Level
-from napari_reg.geometry.pyramid import Preparation
+from napari_reg.geometry.preparation import Preparation
 from napari_reg.optimisation.poses import Leash
 from napari_reg.similarity.structure import separate_structures, structure
 from napari_reg.transforms import Affine, Transform

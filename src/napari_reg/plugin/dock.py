@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from napari.viewer import Viewer
-from qtpy.QtCore import QEvent, QSize, Qt, QTimer
-from qtpy.QtWidgets import QApplication, QFrame, QMainWindow, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QFrame, QMainWindow, QScrollArea, QWidget
 
 from napari_reg import io
 from napari_reg.io.annotations import is_annotation_file
@@ -14,6 +14,7 @@ from napari_reg.plugin import keys
 from napari_reg.plugin.bench import Bench
 from napari_reg.plugin.canvas.gl_context import guard_removals
 from napari_reg.plugin.canvas.overlay import Canvas
+from napari_reg.plugin.docked import Docked
 from napari_reg.plugin.dropping import Drops
 from napari_reg.plugin.keeping import Keeper
 from napari_reg.plugin.pairing import Pairing
@@ -24,32 +25,14 @@ from napari_reg.plugin.sections.landmark_files import is_landmark_file
 from napari_reg.plugin.sections.landmarks import LandmarksSection
 from napari_reg.plugin.sections.pair import PairSection
 from napari_reg.plugin.sections.register import RegisterSection
-from napari_reg.plugin.widgets import Banner, Text, button, column, row
+from napari_reg.plugin.widgets import Text, button, column, row
 from napari_reg.workspace.autosave import Abandoned
 
-STYLE = """
-#heading, #subheading { font-weight: bold; }
-#hint { font-size: 8pt; }
-#fold { background: transparent; padding: 1px 2px; font-size: 8pt; }
-#fold:hover { text-decoration: underline; }
-#small { padding: 1px; font-size: 8pt; }
-#primary { font-weight: bold; padding: 4px 14px; }
-#primary:enabled { background: #0a6fc2; color: white; }
-#primary:hover { background: #2187dc; }
-#offer, #offer QLabel { background: #0a6fc2; color: white; }
-QHeaderView::section { padding: 0px; font-size: 8pt; }
-QComboBox { padding: 3px 0px 3px 6px; }
-QTableView { font-size: 8pt; }
-QProgressBar { border: none; text-align: center; }
-"""
-MESSAGE = "background: {}; color: white; border-radius: 3px; padding: 4px;"
 
-
-class Dock(QWidget):
+class Dock(Docked):
     def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__()
-        # napari hands plugins a proxy, whose layers would never be the same object twice.
-        self.bench = Bench(getattr(napari_viewer, "__wrapped__", napari_viewer))
+        super().__init__(napari_viewer)
+        self.bench = Bench(self.viewer)
         self.pairing = Pairing(self.bench)
         self.keeper = Keeper(self.bench, self.pairing)
         self.pair = PairSection(self.pairing)
@@ -74,7 +57,6 @@ class Dock(QWidget):
         self.bench.restyled.connect(self._open_panes)
         self.keeper.offered.connect(self._offer)
         QTimer.singleShot(300, self._warm_up)  # once the dock has been drawn
-        QApplication.instance().aboutToQuit.connect(self.shut_down)  # type: ignore[union-attr]
 
     @property
     def is_idle(self) -> bool:
@@ -91,40 +73,29 @@ class Dock(QWidget):
 
         self.bench.drawn.connect(start)
 
-    def shut_down(self) -> None:
-        """Stop any run, autosave, and leave the viewer as it was found."""
-        if not self.bench.is_closed:
-            self.drops.close()
-            self.registering.presets.shut_down()
-            self.pairing.close()
-            self.bench.close()
-            self.canvas.close()
-            if self.area:
-                self.area.deleteLater()
+    def _close(self) -> None:
+        self.drops.close()
+        self.registering.presets.shut_down()
+        self.pairing.close()
+        self.bench.close()
+        self.canvas.close()
+        if self.area:
+            self.area.deleteLater()
 
-    def event(self, event: Any) -> bool:
-        # This is all that a plugin hears when napari closes its dock.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.shut_down()
-        elif event.type() == QEvent.Type.Show and (centre := self._centre()):
-            guard_removals(self.bench.viewer, centre)
+    def _attach(self) -> None:
+        if centre := self._centre():
+            guard_removals(self.viewer, centre)
             self.drops.watch(centre)
-        return super().event(event)
 
     def resizeEvent(self, event: Any) -> None:
         # The table gets what the other controls leave when at their fullest, so that they stay put.
         line = self.fontMetrics().height()
         self.landmarks.table.setFixedHeight(max(5 * line, self.height() - 40 * line))
 
-    def sizeHint(self) -> QSize:
-        return QSize(self.minimumWidth(), 500)
-
     def _warm_up(self) -> None:
         self.bench.drawing.submit(lambda: None)  # starting the lane imports torch
 
     def _lay_out(self) -> None:
-        self.message = Banner()
-        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._abandoned: Abandoned | None = None
         self.offer, self.offer_text = QFrame(), Text()
         self.offer.setObjectName("offer")
@@ -146,9 +117,6 @@ class Dock(QWidget):
         # Export does not scroll, so that nothing can push saving off the screen.
         layout = column(self, self.offer, self.scroll_area, self.message, self.export)
         layout.setContentsMargins(4, 0, 4, 0)
-        self.setStyleSheet(STYLE)
-        self.setMinimumWidth(350)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
     def _centre(self) -> QWidget | None:
         """Return the part of napari's window that holds the canvas."""
@@ -161,9 +129,6 @@ class Dock(QWidget):
         if self.bench.shows_panes and not self.area and (centre := self._centre()):
             self.area = PaneArea(self.bench, centre)
             self.area.installEventFilter(self._listener)
-
-    def _tell(self, text: str, is_problem: bool) -> None:
-        self.message.say(text, "failed" * is_problem)
 
     def _offer(self, work: Abandoned | None) -> None:
         self._abandoned = work

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from napari_reg.errors import InputError
 from napari_reg.geometry import Pair
 from napari_reg.geometry.level import Level
-from napari_reg.geometry.pyramid import Contrast, Preparation
+from napari_reg.geometry.preparation import Contrast, Preparation
 from napari_reg.optimisation.poses import pose_gaps
 from napari_reg.optimisation.scene import Scene
 from napari_reg.quality import Evidence

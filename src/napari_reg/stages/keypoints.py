@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from napari_reg.geometry import Landmarks, Pair, matrices, sampling
-from napari_reg.geometry.pyramid import Contrast
+from napari_reg.geometry.preparation import Contrast
 from napari_reg.keypoints import consensus
 from napari_reg.keypoints.candidates import Candidate, content_widths, find_candidates, matcher_for
 from napari_reg.keypoints.corners import CornerFeatures

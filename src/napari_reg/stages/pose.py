@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_reg.geometry import Pair, matrices
 from napari_reg.geometry.level import Level
-from napari_reg.geometry.pyramid import Preparation
+from napari_reg.geometry.preparation import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.networks.background import without_background
 from napari_reg.networks.blueprints import PoseBlueprint

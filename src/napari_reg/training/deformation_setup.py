@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry.level import Level
-from napari_reg.geometry.pyramid import Preparation
+from napari_reg.geometry.preparation import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.networks.blueprints import DeformationBlueprint
 from napari_reg.networks.views import CONTRASTS

@@ -14,7 +14,7 @@ from napari_reg.deferred import Tensor, torch
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid
 from napari_reg.geometry.level import Level
-from napari_reg.geometry.pyramid import Preparation
+from napari_reg.geometry.preparation import Preparation
 from napari_reg.keypoints.learned import LearnedFeatures
 from napari_reg.keypoints.view import upright
 from napari_reg.networks.features import FeatureBlueprint, network_input

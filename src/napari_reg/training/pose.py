@@ -14,7 +14,7 @@ import numpy as np
 from napari_reg import io
 from napari_reg.deferred import F, Tensor, torch
 from napari_reg.geometry import matrices
-from napari_reg.geometry.pyramid import Preparation
+from napari_reg.geometry.preparation import Preparation
 from napari_reg.networks import weights_file
 from napari_reg.networks.background import without_background
 from napari_reg.networks.blueprints import PoseBlueprint

@@ -17,7 +17,8 @@ from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, matrices
 from napari_reg.geometry.image import to_numpy
 from napari_reg.geometry.level import Level
-from napari_reg.geometry.pyramid import Preparation, Pyramid
+from napari_reg.geometry.preparation import Preparation
+from napari_reg.geometry.pyramid import Pyramid
 from napari_reg.io.files import check_exists
 from napari_reg.io.pair_list import images_in, read_pair_list, stem
 from napari_reg.networks.background import without_background

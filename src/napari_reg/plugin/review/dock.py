@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from napari.viewer import Viewer
-from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import (
-    QApplication,
     QDockWidget,
     QMainWindow,
     QProgressBar,
-    QSizePolicy,
     QTabWidget,
-    QWidget,
 )
 
 from napari_reg.batch import Batch, BatchProgress
-from napari_reg.plugin.dock import MESSAGE, STYLE
+from napari_reg.plugin.docked import Docked
 from napari_reg.plugin.keys import KeyListener
 from napari_reg.plugin.launch import make_room
 from napari_reg.plugin.review.handover import Handover
@@ -25,28 +19,24 @@ from napari_reg.plugin.review.planning import SetupTab
 from napari_reg.plugin.review.reviewing import ReviewTab
 from napari_reg.plugin.review.study import Study
 from napari_reg.plugin.review.view import ReviewView
-from napari_reg.plugin.widgets import Text, button, column, row
+from napari_reg.plugin.widgets import button, column, row
 
 
-class BatchDock(QWidget):
+class BatchDock(Docked):
     def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__()
+        super().__init__(napari_viewer)
         self.study = study = Study()
-        self.handover = Handover(getattr(napari_viewer, "__wrapped__", napari_viewer), study, self)
+        self.handover = Handover(self.viewer, study, self)
         self.setup, self.review = SetupTab(study, self.handover), ReviewTab(study, self.handover)
         self.tabs = QTabWidget()
         self.tabs.addTab(self.setup, "Run")
         self.tabs.addTab(self.review, "Review")
-        self.bar, self.message = QProgressBar(), Text()
+        self.bar = QProgressBar()
         self.cancel = button("Cancel", "Stop, and keep the finished pairs.", study.cancel)
-        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         column(self, self.tabs, row(self.bar, self.cancel), self.message).setContentsMargins(
             4, 0, 4, 0
         )
-        self.setStyleSheet(STYLE)
-        self.setMinimumWidth(350)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self._is_in_front, self._is_closed = True, False
+        self._is_in_front = True
         self._listener = KeyListener(self.review.keys, self)
         for widget in (self.review, self.review.list):
             widget.installEventFilter(self._listener)
@@ -56,35 +46,20 @@ class BatchDock(QWidget):
         for signal in (self.tabs.currentChanged, study.listed, self.handover.lent):
             signal.connect(self._arrange)
         self._show_progress(None)
-        QApplication.instance().aboutToQuit.connect(self.shut_down)  # type: ignore[union-attr]
 
     @property
     def is_idle(self) -> bool:
         """Whether the screen and the batch's folder have caught up with everything."""
         return self.study.is_idle and (not self.review.view or self.review.view.is_idle)
 
-    def shut_down(self) -> None:
-        """Stop any run, bring the summary up to date, and uncover napari's canvas."""
-        if not self._is_closed:
-            self._is_closed = True
-            self.handover.come_back(to_front=False)
-            self.study.close()
-            if self.review.view:
-                self.review.view.shut_down()
-
-    def event(self, event: Any) -> bool:
-        # This is all that a plugin hears when napari closes its dock.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.shut_down()
-        elif event.type() == QEvent.Type.Show and not self.review.view:
-            self._attach()
-        return super().event(event)
-
-    def sizeHint(self) -> QSize:
-        return QSize(self.minimumWidth(), 500)
+    def _close(self) -> None:
+        self.handover.come_back(to_front=False)
+        self.study.close()
+        if self.review.view:
+            self.review.view.shut_down()
 
     def _attach(self) -> None:
-        frame = self.parent()
+        frame = None if self.review.view else self.parent()
         if isinstance(frame, QDockWidget) and isinstance(window := frame.parent(), QMainWindow):
             self.review.view = view = ReviewView(self.study, window.centralWidget())  # type: ignore[arg-type]
             view.installEventFilter(self._listener)
@@ -98,7 +73,7 @@ class BatchDock(QWidget):
 
     def _arrange(self) -> None:
         """The pair under review covers napari's canvas only while its list is on screen."""
-        if self.review.view and not self._is_closed:
+        if self.review.view and not self.is_closed:
             is_reviewing = self._is_in_front and self.tabs.currentWidget() is self.review
             self.review.view.cover(is_reviewing and bool(self.study.rows))
             if is_reviewing:
@@ -111,10 +86,6 @@ class BatchDock(QWidget):
             self.bar.setRange(0, max(1, progress.total))
             self.bar.setValue(progress.done)
             self.bar.setFormat(str(progress) if progress.total else "Starting")
-
-    def _tell(self, text: str, is_problem: bool) -> None:
-        self.message.setStyleSheet(MESSAGE.format("#b3261e" if is_problem else "#5a626c"))
-        self.message.say(text)
 
 
 def open_batch_dock(viewer: Viewer) -> BatchDock:

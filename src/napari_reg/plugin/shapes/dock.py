@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from napari.viewer import Viewer
-from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QApplication, QProgressBar, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtWidgets import QProgressBar, QScrollArea, QWidget
 
 from napari_reg import io
 from napari_reg.geometry import Pair
 from napari_reg.plugin.canvas.gl_context import guard_removals
-from napari_reg.plugin.dock import STYLE
+from napari_reg.plugin.docked import Docked
 from napari_reg.plugin.lane import Lane
 from napari_reg.plugin.layers.applying import carried
 from napari_reg.plugin.sections.stage_form import StageForm
@@ -23,17 +21,16 @@ from napari_reg.plugin.shapes.layers import add_layer
 from napari_reg.plugin.shapes.outcome import Outcome
 from napari_reg.plugin.shapes.report import Report
 from napari_reg.plugin.tuning.presets import PresetLinks
-from napari_reg.plugin.widgets import Banner, allow, ask_to_open, ask_to_save, button, column, row
+from napari_reg.plugin.widgets import allow, ask_to_open, ask_to_save, button, column, row
 from napari_reg.shapes import stage_of
 from napari_reg.stages import Shapes, Stage
 from napari_reg.workspace.carrying import Carrier
 from napari_reg.workspace.running import explain
 
 
-class ShapesDock(QWidget):
+class ShapesDock(Docked):
     def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__()
-        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        super().__init__(napari_viewer)
         self._landmarks: Path | None = None
         self._aligner, self._lane = Aligner(self.viewer), Lane(self._complain)
 
@@ -44,7 +41,7 @@ class ShapesDock(QWidget):
         self.go = button("Align", "Align the moving shape to the fixed one.", self._start)
         self.go.setObjectName("primary")
         self.cancel = button("Cancel", "Stop, and change nothing.", self._aligner.cancel)
-        self.bar, self.report, self.message = QProgressBar(), Report(self.viewer), Banner()
+        self.bar, self.report = QProgressBar(), Report(self.viewer)
         self.warp = button("Warp image", "Add the moving image, aligned.", self._warp)
         self.save = button("Save…", "Save the result as a folder.", self._ask_folder)
         self._lay_out()
@@ -52,28 +49,19 @@ class ShapesDock(QWidget):
         self._aligner.ended.connect(self._finish)
         self.choices.changed.connect(self._refresh)
         self._refresh()
-        QApplication.instance().aboutToQuit.connect(self.shut_down)  # type: ignore[union-attr]
 
     @property
     def is_idle(self) -> bool:
         return self._lane.is_idle and not self._aligner.is_running
 
-    def shut_down(self) -> None:
+    def _close(self) -> None:
         self._lane.close()
         for part in (self._aligner, self.choices, self.presets):
             part.shut_down()
+        self._aligner.drop_preview()
 
-    def event(self, event: Any) -> bool:
-        # This is all that a plugin hears when napari closes its dock.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.shut_down()
-            self._aligner.drop_preview()
-        elif event.type() == QEvent.Type.Show:
-            guard_removals(self.viewer, self.window())  # type: ignore[arg-type]
-        return super().event(event)
-
-    def sizeHint(self) -> QSize:
-        return QSize(self.minimumWidth(), 500)
+    def _attach(self) -> None:
+        guard_removals(self.viewer, self.window())  # type: ignore[arg-type]
 
     def _lay_out(self) -> None:
         steps = QWidget()
@@ -92,9 +80,6 @@ class ShapesDock(QWidget):
         self.scroll_area.setWidgetResizable(True)
         layout = column(self, self.scroll_area, self.message, row(self.warp, self.save))
         layout.setContentsMargins(4, 0, 4, 0)
-        self.setStyleSheet(STYLE)
-        self.setMinimumWidth(350)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
     def _refresh(self) -> None:
         busy = "Wait for the alignment, or cancel it." * self._aligner.is_running
