@@ -137,7 +137,7 @@ def test_bad_input_gets_one_sentence_and_leaves_nothing(folder, monkeypatch, lin
         (BY_LANDMARKS, "napari_reg.io.write_landmarks", signal.SIGTERM),
         (
             "train pose . -o w.safetensors",
-            "napari_reg.training.loop._validated",
+            "napari_reg.training.loop._Run.validate",
             signal.SIGTERM,
         ),
     ],

@@ -4,6 +4,8 @@ from geometry.examples import in_2d_and_3d
 from stages.scenes import inverted, nudge, pair_under, texture
 
 import napari_reg as nr
+from napari_reg.quality import Evidence
+from napari_reg.quality.rivals import with_rivals
 from napari_reg.stages import BlockMatch, Deformable, Search
 
 
@@ -115,3 +117,11 @@ def test_a_scale_that_the_headers_deny_is_doubtful():
     result = judged(*pair_under(truth), truth)
     assert result.status == "doubtful"
     assert "pixel sizes" in result.reason
+
+
+@pytest.mark.parametrize(("turned", "stands_out"), [((), True), ((0, 1), False), ((1, 2), False)])
+def test_a_scan_that_is_upside_down_loses_the_lead_that_a_narrow_search_gave(turned, stands_out):
+    fixed = nr.Image(texture(3, shape=(40, 40, 40)).data, affine=np.diag([4, 4, 4, 1]))
+    pair = nr.Pair(fixed, fixed.replace(data=np.flip(fixed.data, turned).copy()))
+    field = nr.DisplacementField(fixed.grid, np.zeros((3, *fixed.grid.shape)))
+    assert with_rivals(pair, field, Evidence(margin=5.0)).stands_out == stands_out

@@ -65,25 +65,24 @@ class Table:
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """Return the named columns as (rows, names), with NaN for an empty cell."""
-        values = np.full((len(self.lines), len(names)), np.nan)
         for short in np.flatnonzero(np.less_equal(self.widths, max(map(self.names.index, names)))):
             raise self.error(int(short), "has fewer cells than it needs; complete or remove it")
-        commas, dotted, has_whole = [], [], False
-        for column, name in enumerate(names):
-            for row, typed in enumerate(self.columns[name]):
-                cell = typed.strip().replace("−", "-")
-                if cell.lower() in _EMPTY:
-                    continue
-                value = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
-                if not math.isfinite(value):
-                    raise self.error(row, f"has {cell[:40]!r} as {name}; give a plain number")
-                values[row, column] = value
-                if "," in cell:
-                    commas.append((row, cell))
-                elif "." in cell:
-                    dotted.append((row, cell))
-                else:
-                    has_whole = True
+        values = np.array([list(map(_value, self.columns[name])) for name in names])
+        for column, row in np.argwhere(np.isinf(values)).tolist():
+            cell = self.columns[names[column]][row].strip()
+            raise self.error(row, f"has {cell[:40]!r} as {names[column]}; give a plain number")
+        if self.separator == ";" or any("," in "".join(self.columns[name]) for name in names):
+            self._check_marks(names)
+        return values.T
+
+    def _check_marks(self, names: Sequence[str]) -> None:
+        cells = [
+            (row, cell.strip().replace("−", "-"))
+            for name in names
+            for row, cell in enumerate(self.columns[name])
+        ]
+        commas, dotted = ([own for own in cells if mark in own[1]] for mark in ",.")
+        has_whole = any(is_number(cell) and not {",", "."} & set(cell) for _, cell in cells)
         # Semicolons go with decimal commas. Elsewhere only the other numbers can tell.
         is_semicolons = self.separator == ";"
         unclear = dotted if is_semicolons else commas
@@ -97,7 +96,6 @@ class Table:
                 f"has '{cell}', where the mark could stand for decimals or thousands; "
                 "save it with commas between cells, decimal points and no thousands marks",
             )
-        return values
 
 
 def read_table(path: str | Path, required: Sequence[str]) -> Table:
@@ -179,8 +177,18 @@ def plain(cell: str) -> str:
     return cell[1:] if cell.startswith("'") else cell.strip()
 
 
+def _value(cell: str) -> float:
+    """Return a cell's number: NaN if it is empty, and infinity if it is anything else."""
+    try:
+        return math.inf if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return math.nan if cell.strip().lower() in _EMPTY else math.inf
+
+
 def _marked(cell: object) -> object:
-    if isinstance(cell, str) and (_NEEDS_APOSTROPHE.search(cell) or SUMMARY.fullmatch(cell)):
+    if not isinstance(cell, str) or cell.isdigit():
+        return cell
+    if _NEEDS_APOSTROPHE.search(cell) or SUMMARY.fullmatch(cell):
         return cell if _NUMBER.fullmatch(cell) else f"'{cell}"
     return cell
 
@@ -211,26 +219,29 @@ def _heading(cell: str) -> tuple[str, str]:
 
 def _filled(table: Table, lines: list[str], start: int, ragged: bool) -> Table:
     names, width = table.names, len(_trimmed(table.names))
-    table.columns.update({name: [] for name in names if name})
     reader = csv.reader(lines[start:], delimiter=table.separator, skipinitialspace=True)
+    every_cell: list[str] = []
     for cells in reader:
-        filled = [cell.strip() for cell in cells if cell.strip() not in ("", "-")]
-        if not filled or (filled[0].startswith("#") and (len(cells) < width or not filled[1:])):
-            continue
-        if not is_number(cells[0]) and _is_no_data(cells, filled, names[:width]):
+        if not (cells and _NUMBER.fullmatch(cells[0])) and _is_no_data(cells, names[:width]):
             continue
         table.lines.append(start + reader.line_num)
         table.widths.append(len(cells))
-        if not ragged and any(cell.strip() for cell in cells[len(names) :]):
-            raise table.error(-1, "has more cells than there are columns; give each value one")
-        for name, cell in zip(names, cells + [""] * len(names)):
-            if name:
-                table.columns[name].append(cell)
+        if len(cells) != len(names):
+            if not ragged and "".join(cells[len(names) :]).strip():
+                raise table.error(-1, "has more cells than there are columns; give each value one")
+            cells = (cells + [""] * len(names))[: len(names)]
+        every_cell += cells
+    table.columns.update(
+        {name: every_cell[n :: len(names)] for n, name in enumerate(names) if name}
+    )
     return table
 
 
-def _is_no_data(cells: list[str], filled: list[str], names: list[str]) -> bool:
-    """Whether a row is a spreadsheet's total, or the header again where files were joined."""
+def _is_no_data(cells: list[str], names: list[str]) -> bool:
+    """Whether a row is empty, a comment, a total, or the header again where files were joined."""
+    filled = [cell.strip() for cell in cells if cell.strip() not in ("", "-")]
+    if not filled or (filled[0].startswith("#") and (len(cells) < len(names) or not filled[1:])):
+        return True
     if SUMMARY.fullmatch(cells[0].strip()) and all(map(is_number, filled[1:])):
         return True
     return all((_heading(cell)[0] or "#") == name for cell, name in zip([*cells, ""], names))

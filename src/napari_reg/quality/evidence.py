@@ -29,11 +29,6 @@ class Evidence:
     def stands_out(self) -> bool:
         return self.margin is not None and self.margin >= (self.clear_margin or 2.0)
 
-    @property
-    def leads(self) -> bool:
-        """Whether the margin is at least halfway to standing out, which chance seldom gives."""
-        return self.margin is not None and self.margin >= (1 + (self.clear_margin or 2.0)) / 2
-
     def updated(self, newer: Evidence) -> Evidence:
         return replace(
             self, **{name: seen for name, seen in vars(newer).items() if seen is not None}

@@ -19,6 +19,7 @@ from napari_reg.transforms import Affine, Transform, fitting
 Status = Literal["ok", "doubtful", "failed"]
 
 SOME_AGREEMENT = 0.3
+_CHANCE_MARGIN = 1.75  # which unrelated images seldom pass
 _MIN_AGREEING = 0.85
 _MIN_OVERLAP = 0.25
 _MAX_FOLDED = 0.001
@@ -140,7 +141,8 @@ def _faults(
             "check that they show the same place.",
         )
     if evidence.margin is not None and not evidence.stands_out:
-        if support.agreeing < SOME_AGREEMENT and not (evidence.leads or pair.hinted):
+        is_chance = evidence.margin < _CHANCE_MARGIN and not pair.hinted
+        if is_chance and support.agreeing < SOME_AGREEMENT:
             yield (
                 "failed",
                 "No position stands out and the images do not match; check that they show the same "

@@ -25,6 +25,8 @@ _SCALE_STEP = 1.12
 _CANDIDATES, _MANY_CANDIDATES = 6, 24
 # Wrong poses stay below twice their runner-up's score. Well above this, the search ends early.
 _CLEAR_MARGIN = 2.5
+# A volume that is turned further than the search looks has wrong poses of up to three times.
+_CLEAR_IF_UPRIGHT = 3.5
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Search(SearchingStage):
         scene = self.scene(pair, start)
         identity = np.eye(pair.ndim + 1)
         attempts = self._attempts(scene)
+        clear = _CLEAR_IF_UPRIGHT if pair.ndim == 3 and self.max_turn < 180 else _CLEAR_MARGIN
         # Every refined pose with its significance, starting from the given one.
         poses, scores = np.empty((0, *identity.shape)), np.empty(0)
         for step, attempt in enumerate(attempts, start=1):
@@ -80,8 +83,8 @@ class Search(SearchingStage):
             if len(rivals):
                 rival = rivals[scores[rivals].argmax()]
                 margin = float(scores[best] / max(scores[rival], 1e-6))
-                evidence = Evidence(margin, _CLEAR_MARGIN, scene.corrected(poses[rival]))
-            is_clear = (evidence.margin or 0) >= 1.5 * _CLEAR_MARGIN
+                evidence = Evidence(margin, clear, scene.corrected(poses[rival]))
+            is_clear = (evidence.margin or 0) >= 1.5 * clear
             total = step if is_clear else len(attempts)
             yield Progress(step, total, float(scores[best]), scene.corrected(poses[best]), evidence)
             if is_clear:

@@ -79,7 +79,7 @@ class ThinPlateSpline(Transform):
     def _kernel(self, points: Tensor, knots: Tensor) -> Tensor:
         """Return (knots, points). Axis by axis is several times as fast as an exact cdist."""
         first, *others = map(torch.sub, points.T.contiguous(), knots.T[:, :, None])
-        squared = first.square().add_(1e-30)
+        squared = torch.addcmul(first.new_full((), 1e-30), first, first)
         for gap in others:
             squared.addcmul_(gap, gap)
         if self.ndim == 2 or self.flat_kernel:

@@ -62,7 +62,7 @@ def read_point_file(
     found = settle(f"'{path}'", stored.columns, [grid_of(image)], words)
     (points,), (system,) = found.points, found.systems
     placed = np.flatnonzero(np.isfinite(points).all(axis=1)).tolist()
-    names = [name for name, _ in stored.rows]
+    names = stored.titles
     if kind == "bigwarp" or (kind == "learn2reg" and system != "pixels"):
         kind = "table"
     elif kind == "table" and stored.columns[0].systems == (system, "world"):

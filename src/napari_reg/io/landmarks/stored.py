@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,14 +53,16 @@ class Stored:
         return tables.table_text([*header, *self.others], whole)
 
     @property
-    def rows(self) -> list[tuple[str, list[float]]]:
-        """Each row's name, or else its number, and the coordinates of all its points."""
-        points = np.hstack([column.points for column in self.columns]).tolist()
-        names = self.names or [None] * len(points)
-        return [
-            (str(row + 1) if name is None else name, own)
-            for row, (name, own) in enumerate(zip(names, points))
-        ]
+    def titles(self) -> list[str]:
+        """Each row's name, or else its number."""
+        names = self.names or [None] * len(self.columns[0].points)
+        return [str(row) if name is None else name for row, name in enumerate(names, 1)]
+
+    @property
+    def rows(self) -> Iterator[tuple[str, list[float]]]:
+        """Each row's title, and the coordinates of all its points."""
+        points = np.hstack([column.points for column in self.columns])
+        return zip(self.titles, map(np.ndarray.tolist, points))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -165,7 +166,7 @@ def _text(stored: Stored) -> str:
     units = [column.systems[0].replace("pixels", "px") for column in stored.columns]
     roles = [[role] for role in stored.roles] if stored.columns[1:] else itertools.repeat([])
     rows = (
-        [name, *(value if np.isfinite(value) else "" for value in values), *role, *units]
+        [name, *(value if math.isfinite(value) else "" for value in values), *role, *units]
         for (name, values), role in zip(stored.rows, roles)
     )
     return stored.extended(header, rows)
