@@ -1,5 +1,7 @@
 import gzip
 import json
+import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -76,7 +78,7 @@ def test_nothing_is_overwritten_or_misplaced(result):
         ("apply result m.tif --inverse -o out.tif", "leave out --inverse"),
         ("apply result crop.tif -o out.tif", "neither the size nor the geometry"),
         ("apply result m.tif f.tif -o out.tif", "give a folder"),
-        ("apply result m.tif -o f.tif", "name of a registered image"),
+        ("apply result m.tif -o f.tif", "not as this command wrote it"),
         ("apply t.h5 m.tif -o out.tif", "give it as --fixed"),
         ("apply t.h5 half.png --fixed f.tif -o out.tif", "give it as --moving"),
         ("apply t.h5 mask.png --fixed half.png -o out.tif", "give it as --moving"),
@@ -88,6 +90,46 @@ def test_nothing_is_overwritten_or_misplaced(result):
         assert message in run(line, 2)
     assert (Path("m.tif").read_bytes(), Path("there/m.tif").read_text()) == (before, "mine")
     assert not Path("out.tif").exists()
+
+
+@pytest.mark.parametrize("line", ["apply result m.tif -o own.tif", "convert result -o own.tfm"])
+def test_a_rerun_replaces_its_own_file_and_no_other(result, line):
+    out = Path(line.split()[-1])
+    for _ in range(2):  # the user's own file, and then an output that they have edited
+        out.write_text("mine")
+        assert "not as this command wrote it" in run(line, 2)
+        assert out.read_text() == "mine"
+        out.unlink()
+        run(line)
+        run(line)
+
+
+def test_labels_on_a_background_of_nan_are_labels(result):
+    labels = np.full((60, 70), np.nan, "f4")
+    labels[10:30, 20:40], labels[30:40, 20:40] = 3, 7
+    nr.write_image(nr.Image(labels), "cells.tif")
+    assert "not interpolated" in run("apply result cells.tif -o moved.tif")
+    said = run("evaluate result --fixed-labels moved.tif --moving-labels cells.tif")
+    assert re.search(r"Dice +\S+ +1.00 +2 labels", said)
+
+
+def test_a_report_without_digests_is_kept_aside(result):
+    run("evaluate result -o report")
+    Path("report/.napari-reg-export.json").unlink()
+    Path("report/metrics.csv").write_text("edited")
+    run("evaluate result -o report")
+    assert Path("report/earlier-report/metrics.csv").read_text() == "edited"
+    assert Path("report/metrics.csv").read_text().startswith("method")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_link_to_itself_gets_a_sentence(result):
+    Path("loop").symlink_to("loop")
+    Path("list.csv").write_text("fixed,moving\nf.tif,m.tif\n")
+    for command in ("register f.tif m.tif", "batch list.csv", "evaluate result"):
+        assert "cannot be written" in run(f"{command} -o loop", 2)
+    assert "cannot be written" in run("apply result m.tif -o loop/m.tif", 2)
+    assert "no file or folder" in run("evaluate loop result", 2)
 
 
 def test_a_scaled_copy_shares_its_pictures_outer_corner(result):

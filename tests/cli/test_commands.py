@@ -49,6 +49,27 @@ def test_pixel_sizes_stand_in_for_the_files_and_the_landmarks_stay_on_their_pixe
     assert "not above zero" in run(f"{REGISTER} --fixed-pixel-size 0").output
 
 
+@pytest.mark.parametrize("sizes", ["", " --fixed-pixel-size 0.25 --moving-pixel-size 3"])
+def test_a_results_files_stay_on_their_pixels_under_other_pixel_sizes(sizes):
+    run(f"{BY_LANDMARKS} --fixed-pixel-size 0.4 --moving-pixel-size 0.3")
+    Path("still.json").write_text('[{"method": "linear", "model": "translation"}]')
+    start = "--initial out --landmarks out/landmarks.csv --recipe still.json"
+    run(f"register f.tif m.tif --out again {start}{sizes}")
+    again = nr.load_result("again")
+    grids = again.fixed_grid, again.moving_grid
+    assert grids[0].world_to_index(again.landmarks.fixed[0]) == pytest.approx([10, 10])
+    landed = again.transform(grids[0].index_to_world(np.array([[30, 30]])))
+    assert grids[1].world_to_index(landed)[0] == pytest.approx([34, 36], abs=0.5)
+
+
+def test_evaluate_reads_landmarks_as_register_did():
+    run(f"{BY_LANDMARKS} --fixed-pixel-size 2 --moving-pixel-size 1")
+    run("evaluate out --fixed f.tif --moving m.tif --landmarks pairs.csv --out scores")
+    tre = json.loads(Path("scores/metrics.json").read_text())["cases"]["out"]["tre"]
+    assert tre["mean"] == pytest.approx(0, abs=1e-6)
+    assert len(tre["detailed"]) == 1
+
+
 def test_register_saves_a_result_and_sums_it_up(folder):
     done = run(f"{BY_LANDMARKS} --device cpu")
     assert done.exit_code == 0

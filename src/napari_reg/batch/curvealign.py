@@ -14,6 +14,7 @@ from napari_reg.batch.folder import SUMMARY, Batch, Row
 from napari_reg.batch.summary import sum_up, write_table
 from napari_reg.errors import InputError
 from napari_reg.geometry import Image
+from napari_reg.io.files import real_path
 from napari_reg.io.listed_pair import ListedPair
 from napari_reg.io.result_folder import ITK_TRANSFORM, TRANSFORM
 from napari_reg.result import Result
@@ -69,8 +70,8 @@ def destination(batch: Batch, folder: str | Path | None = None) -> Path:
     if not (folder := folder or default_folder(batch.pairs)):
         raise InputError("The moving images lie in several folders; name the folder to export to.")
     check_export(folder := Path(folder).absolute(), [])
-    inputs = {file.resolve() for file in batch.inputs}
-    if hit := next((name for name in names if (folder / name).resolve() in inputs), None):
+    inputs = {real_path(file) for file in batch.inputs}
+    if hit := next((name for name in names if real_path(folder / name) in inputs), None):
         raise InputError(
             f"Exporting would overwrite the input '{folder / hit}'; export to another folder."
         )

@@ -13,7 +13,7 @@ from napari_reg.errors import InputError
 from napari_reg.io.files import check_version, reading
 from napari_reg.io.result_folder import digest
 
-_MANIFEST = ".napari-reg-export.json"
+MANIFEST = ".napari-reg-export.json"
 _FORMAT, _VERSION = "napari-reg export", 1
 
 
@@ -45,7 +45,7 @@ def exporting(folder: Path, names: Collection[str] | None = None) -> Iterator[Pa
         _check_free(folder, {file.name for file in draft.iterdir()} - ours.keys())
         # Old and new are both listed before anything moves, in case we are killed in between.
         files = [*ours.items(), *((file.name, digest(file)) for file in draft.iterdir())]
-        with io.atomic(folder / _MANIFEST if folder.exists() else draft / _MANIFEST) as manifest:
+        with io.atomic(folder / MANIFEST if folder.exists() else draft / MANIFEST) as manifest:
             stored = {"format": _FORMAT, "format_version": _VERSION, "files": files}
             manifest.write_text(json.dumps(stored))
 
@@ -67,7 +67,7 @@ def _check_free(folder: Path, names: set[str]) -> None:
 def _unchanged(folder: Path) -> dict[str, str]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"'{folder}' is a file; move it, or choose another folder.")
-    if not (path := folder / _MANIFEST).exists():
+    if not (path := folder / MANIFEST).exists():
         return {}
     with reading(path, "a napari-reg export"):
         stored = json.loads(path.read_bytes())

@@ -16,7 +16,7 @@ from napari_reg.batch.fingerprint import Fingerprint
 from napari_reg.batch.method import Method, method_from_json, method_to_json, settled, weights_of
 from napari_reg.batch.record import RECORD, Decision, Record, carry_review
 from napari_reg.errors import InputError
-from napari_reg.io.files import check_version, reading
+from napari_reg.io.files import check_version, reading, real_path
 from napari_reg.io.listed_pair import ListedPair, PixelSize, as_pixel_size
 from napari_reg.io.result_folder import REPORT, read_report
 from napari_reg.result import Result, load_result
@@ -71,14 +71,14 @@ class Batch:
     is_series: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "folder", Path(self.folder).resolve())
+        object.__setattr__(self, "folder", real_path(self.folder))
         if len({pair.folder_name.casefold() for pair in self.pairs}) < len(self.pairs):
             raise InputError("Two pairs have the same name; give each its own.")
         object.__setattr__(self, "preset", settled(self.preset))
 
     @classmethod
     def open(cls, folder: str | Path) -> Batch:
-        folder = Path(folder).resolve()
+        folder = real_path(folder)
         folder = folder.parent if folder.name == INDEX else folder
         if not (path := folder / INDEX).is_file():
             raise InputError(f"'{folder}' holds no batch; choose the folder of its results.")
@@ -207,7 +207,7 @@ class Batch:
     def save_fix(self, pair: ListedPair, result: Result) -> None:
         """Put a result made by hand in a pair's place, as accepted. Later runs keep it."""
         for image, path in ((result.fixed, pair.fixed), (result.moving, pair.moving)):
-            if image and image.path and image.path.resolve() != path.resolve():
+            if image and image.path and real_path(image.path) != real_path(path):
                 raise InputError(
                     f"The fix was made on '{image.path}', not on '{path}'; "
                     f"make it on the images of '{pair.name}'."
@@ -250,7 +250,7 @@ class Batch:
 
     def _check_continues(self, earlier: Batch) -> None:
         """Studies often name their cores alike, and one must not replace the other's results."""
-        if {p.moving.resolve() for p in self.pairs} & {p.moving.resolve() for p in earlier.pairs}:
+        if {real_path(p.moving) for p in self.pairs} & {real_path(p.moving) for p in earlier.pairs}:
             return
         others = {earlier.place_of(pair): pair.moving for pair in earlier.pairs}
         for pair in self.pairs:
@@ -282,7 +282,7 @@ class Batch:
         if self.is_series:
             places.add(self.folder / ALIGNED)
         for file in sorted(self.inputs):
-            if places & {real := file.resolve(), *real.parents}:
+            if places & {real := real_path(file), *real.parents}:
                 raise InputError(
                     f"The input '{file}' lies in a folder that this batch replaces; "
                     "move it, or choose another folder for the results."

@@ -17,6 +17,7 @@ from napari_reg.batch.summary import sum_up
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid
 from napari_reg.io import tables
+from napari_reg.io.files import real_path
 from napari_reg.io.images import count_time_points, lossless_suffix
 from napari_reg.io.listed_pair import ListedPair, with_pixel_size
 from napari_reg.io.pair_list import images_in, named, stem
@@ -81,8 +82,8 @@ def series_pairs(
     home = (len(frames) - 1) // 2
     if earlier and earlier.is_series:  # or one more section would have every link redone
         first, to = _first_link(earlier.pairs), to or link_of(earlier.pairs)
-        places = {(path.resolve(), time): place for place, (path, time) in enumerate(frames)}
-        home = places.get((first.fixed.resolve(), first.fixed_time), home)
+        places = {(real_path(path), time): place for place, (path, time) in enumerate(frames)}
+        home = places.get((real_path(first.fixed), first.fixed_time), home)
     home, to = home if reference is None else reference, to or "reference"
     if not 0 <= home < len(frames):
         raise InputError(f"The series has no image {home}; choose from 0 to {len(frames) - 1}.")

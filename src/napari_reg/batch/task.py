@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from napari_reg import io
 from napari_reg.batch.drafts import Drafts
 from napari_reg.batch.method import Method
 from napari_reg.batch.record import Record
 from napari_reg.deferred import torch
 from napari_reg.errors import InputError
 from napari_reg.io.listed_pair import ListedPair
+from napari_reg.io.pixel_sizes import start_for
 from napari_reg.registration import choose_device, register
 
 _busy: set[str] = set()
@@ -29,7 +29,7 @@ def register_pair(pair: ListedPair, preset: Method, drafts: Drafts, *, device: s
     record = Record.of(pair, preset, drafts.folder)  # first, so a file that changes now is redone
     fixed, moving, landmarks = pair.read()
     masks = pair.read_masks()
-    initial = pair.transform and io.read_transform(pair.transform, fixed, moving)
+    initial = pair.transform and start_for(pair.transform, fixed, moving)
     with claimed(device) as device:
         result = register(
             fixed, moving, preset, landmarks=landmarks, masks=masks, initial=initial, device=device

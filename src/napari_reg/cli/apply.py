@@ -47,6 +47,7 @@ def apply(
     """Carry INPUTS from the moving image onto the fixed one, or back with --inverse."""
     from napari_reg.cli.applying import Crossing, destinations
     from napari_reg.cli.given import Given
+    from napari_reg.cli.receipts import note_written
     from napari_reg.io.images.pyramid_blocks import reporting
 
     given = Given([transform, *(then or [])], fixed, moving, format)
@@ -56,7 +57,10 @@ def apply(
     with progress_bar() as bar, reporting(lambda share: bar(share, 1, "Writing")):
         for path, own in zip(inputs, destinations(crossing, given, inputs, out)):
             try:
-                say(f"Wrote {own}, on the {crossing.sides[1]} image: {crossing.carry(path, own)}.")
+                outcome = crossing.carry(path, own)
+                if own == out:  # in a folder, nothing is ever replaced
+                    note_written(out)
+                say(f"Wrote {own}, on the {crossing.sides[1]} image: {outcome}.")
             except InputError as error:  # which need not stop the others
                 say(str(error), error=True)
                 exit_code = BAD_INPUT
@@ -85,10 +89,12 @@ def convert(
     """Write TRANSFORM in another tool's format."""
     from napari_reg import io
     from napari_reg.cli.given import Given
+    from napari_reg.cli.receipts import note_written
 
     given = Given([transform, *(then or [])], fixed, moving, format)
     given.check_spared(out)
     pair = given.place("fixed"), given.place("moving")
     with progress_bar():
         io.write_transform(given.read(*pair), out, *pair, to, inverse=inverse)
+    note_written(out)
     say(f"Wrote {out}")

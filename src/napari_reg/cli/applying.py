@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_reg import io
-from napari_reg.cli.given import Given, Place, answered_by, is_same_picture, missing
+from napari_reg.cli.given import Given, Place, answered_by, missing
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image
 from napari_reg.io.annotations import is_annotation_file
@@ -18,6 +18,7 @@ from napari_reg.io.files import check_exists
 from napari_reg.io.images import count_time_points, is_image, looks_like_labels, lossless_suffix
 from napari_reg.io.landmarks import coordinates, read_point_file
 from napari_reg.io.meshes import MESH_SUFFIXES, read_shape, write_shape
+from napari_reg.io.pixel_sizes import is_same_picture
 from napari_reg.transforms import Transform, resample
 
 _MEDICAL_POINTS = (".fcsv", ".mrk.json", ".tag")  # which need no image to place them

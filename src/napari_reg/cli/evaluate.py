@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -124,6 +125,7 @@ def _one_pair(paths: list[Path], format: str | None, **given: Any) -> Evaluation
     from napari_reg.cli.given import read_pairs
     from napari_reg.evaluation import evaluate
     from napari_reg.evaluation.subject import subject_of
+    from napari_reg.io.pixel_sizes import landmarks_for
 
     if bool(given["fixed"]) != bool(given["moving"]):
         raise InputError("Only one image is given; give both --fixed and --moving.")
@@ -134,9 +136,10 @@ def _one_pair(paths: list[Path], format: str | None, **given: Any) -> Evaluation
     )
     labels, backward = (fixed_labels, moving_labels), given["backward"]
     subject = subject_of(paths, fixed, moving, format, labels)
-    grids = subject.pair.fixed.grid, subject.pair.moving.grid
+    sized = subject.pair.fixed, subject.pair.moving
     files = given["landmarks"], given["moving_landmarks"]
-    landmarks = read_pairs(*files, *grids, given["landmark_format"])
+    read = partial(read_pairs, *files, format=given["landmark_format"])
+    landmarks = landmarks_for(sized, (fixed, moving) if fixed else sized, files[0], read)
     return evaluate(
         subject, landmarks=landmarks, labels=labels, mask=mask, backward=backward, format=format
     )
@@ -144,7 +147,9 @@ def _one_pair(paths: list[Path], format: str | None, **given: Any) -> Evaluation
 
 def _names(paths: list[Path]) -> list[str]:
     """Return the files' names or, where those repeat, their paths."""
-    names = [path.resolve().name for path in paths]
+    from napari_reg.io.files import real_path
+
+    names = [real_path(path).name for path in paths]
     return names if len(set(names)) == len(names) else list(map(str, paths))
 
 

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from napari_reg import io
+from napari_reg.cli.receipts import check_replaceable
 from napari_reg.errors import InputError, LandmarkError
 from napari_reg.geometry import Grid, Image, Landmarks
 from napari_reg.io.files import check_exists, check_not_input
+from napari_reg.io.pixel_sizes import is_same_picture
 from napari_reg.io.result_folder import ITK_TRANSFORM, REPORT, TRANSFORM, read_report
 from napari_reg.transforms import Transform
 
@@ -57,19 +59,14 @@ class Given:
         return transform
 
     def check_spared(self, out: Path, inputs: Sequence[Path] = ()) -> None:
-        """Raise unless `out` can be written without harm to the registration or to `inputs`."""
+        """Raise unless `out` can be written without harm to `inputs`, or any file of the user's."""
         io.check_writable(out)
         files = [*inputs, *map(io.transform_file, self.transforms), self.fixed, self.moving]
         folder = io.transform_file(self.transforms[0]).parent
         saved = [file["name"] for file in self._report.get("files", {}).values()]
         files += [folder / name for name in (REPORT, *saved)]
         check_not_input(out, *files)
-        if (
-            out.exists() and out.name in self._report.get("inputs", {}).values()
-        ):  # a report keeps no folders
-            raise InputError(
-                f"'{out}' has the name of a registered image; choose another --out, or remove it."
-            )
+        check_replaceable(out)
 
 
 @contextmanager
@@ -97,8 +94,3 @@ def read_pairs(
 
 def missing(side: str) -> InputError:
     return InputError(f"The registration's {side} image is needed; give it as --{side}.")
-
-
-def is_same_picture(first: Grid, second: Grid) -> bool:
-    """A mask is seldom saved with its picture's pixel size, but has its size in pixels."""
-    return first.frame == second.frame == "raster" and first.shape == second.shape

@@ -54,7 +54,8 @@ def register(
     from napari_reg import io
     from napari_reg.cli import job, recipes, shapes
     from napari_reg.cli.given import answered_by, read_pairs
-    from napari_reg.io.listed_pair import landmarks_for, with_pixel_size
+    from napari_reg.io.listed_pair import with_pixel_size
+    from napari_reg.io.pixel_sizes import landmarks_for, start_for
 
     contrasts, masks = contrasts or [], (fixed_mask, moving_mask)
     guides = recipe, landmarks, moving_landmarks, initial and io.transform_file(initial)
@@ -64,8 +65,8 @@ def register(
         return read_pairs(landmarks, moving_landmarks, own, other, landmark_format)
 
     @answered_by("--initial-format")
-    def start_on(own: Any, other: Any) -> Any:
-        return initial and io.read_transform(initial, own, other, initial_format)
+    def start_on(own: Any, other: Any, read: Any = io.read_transform) -> Any:
+        return initial and read(initial, own, other, initial_format)
 
     def guidance(*shapes: Any) -> dict[str, Any]:
         return {"landmarks": pairs_on(*shapes), "initial": start_on(*shapes)}
@@ -96,6 +97,6 @@ def register(
         masks=[mask and io.read_image(mask, is_label=True) for mask in masks],
         device=device,
         scheduler=scheduler,
-        landmarks=landmarks_for(images, filed, pairs_on),
-        initial=start_on(*images),
+        landmarks=landmarks_for(images, filed, landmarks, pairs_on),
+        initial=start_on(*images, start_for),
     )

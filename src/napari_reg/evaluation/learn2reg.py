@@ -17,6 +17,7 @@ from napari_reg.evaluation.scores import Evaluation, Evaluations, Score, mean_of
 from napari_reg.evaluation.subject import Subject, is_result, subject_of
 from napari_reg.geometry import Grid, Image
 from napari_reg.geometry.cells import corner_determinants
+from napari_reg.io.files import real_path
 from napari_reg.io.learn2reg import Case, Measure, Task, read_task
 from napari_reg.io.transforms.arrays import read_voxel_field, voxel_field
 from napari_reg.quality import dice, label_distances
@@ -52,7 +53,7 @@ def evaluate_learn2reg(
     task, folder = read_task(dataset, config), TransformFolder(Path(submission).absolute())
     jobs = {case.title: partial(_evaluate, task, case, folder) for case in task.cases}
     cases = list(each_scored(jobs, on_progress))
-    return Evaluations(folder.folder.resolve().name, cases, task.name, task.is_remind)
+    return Evaluations(real_path(folder.folder).name, cases, task.name, task.is_remind)
 
 
 def write_submission(

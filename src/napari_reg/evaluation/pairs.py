@@ -13,6 +13,7 @@ from napari_reg.errors import InputError
 from napari_reg.evaluation.physical import evaluate
 from napari_reg.evaluation.scores import Evaluation, Evaluations
 from napari_reg.evaluation.subject import Subject, is_result, subject_of
+from napari_reg.io.files import real_path
 from napari_reg.io.listed_pair import ListedPair
 from napari_reg.io.pair_list import read_pair_list
 
@@ -49,7 +50,7 @@ def evaluate_pairs(
             f"'{results}' is neither a result nor a batch; choose one, or give a list of its pairs."
         )
     jobs = {pair.name: partial(_evaluate, pair, find, format) for pair in listed}
-    return Evaluations(results.resolve().name, list(each_scored(jobs, on_progress)))
+    return Evaluations(real_path(results).name, list(each_scored(jobs, on_progress)))
 
 
 def each_scored(

@@ -14,6 +14,7 @@ from napari_reg.evaluation.subject import Alignment, Subject, subject_of
 from napari_reg.geometry import Grid, Image, Landmarks, Pair, units
 from napari_reg.geometry.image import to_numpy
 from napari_reg.inputs import header_transform, usable_landmarks
+from napari_reg.io.files import real_path
 from napari_reg.quality import (
     Evidence,
     Verdict,
@@ -91,7 +92,7 @@ def evaluate(
     verdict = _verdict(subject, checks)
     names = [image.name for image in (pair.moving, pair.fixed) if image.name]
     return Evaluation(
-        subject.path.resolve().name if subject.path else " to ".join(names) or "Registration",
+        real_path(subject.path).name if subject.path else " to ".join(names) or "Registration",
         {score.metric: score for score in scores},
         *(verdict[:2] if verdict else ("", "")),
         notes=tuple(notes),
@@ -250,8 +251,12 @@ def _placed(labels: Any, grid: Grid, what: str) -> Image:
             f"The {what} has the shape {pixels.shape} but its image {own.shape}; "
             "give a one-channel one of the same size."
         )
-    if pixels.dtype.kind == "f" and (pixels != np.rint(pixels)).any():
-        raise InputError(f"The {what} has values that are not whole; give one with label numbers.")
+    if pixels.dtype.kind == "f":
+        pixels = np.where(np.isnan(pixels), 0, pixels)  # as many tools write the background
+        if (pixels != np.rint(pixels)).any():
+            raise InputError(
+                f"The {what} has values that are not whole; give one with label numbers."
+            )
     return Image(pixels, own, is_label=True, is_rgb=False)
 
 

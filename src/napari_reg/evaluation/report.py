@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from napari_reg.batch.exporting import check_export, exporting
+from napari_reg.batch.exporting import MANIFEST, check_export, exporting
 from napari_reg.evaluation import learn2reg, physical
 from napari_reg.evaluation.pictures import pictures_of
 from napari_reg.evaluation.ranking import Ranking
 from napari_reg.evaluation.scores import Evaluation, Evaluations
 from napari_reg.io import tables
 from napari_reg.io.pages import write_page
-from napari_reg.io.result_folder import strict_json
+from napari_reg.io.result_folder import free_path, strict_json
 from napari_reg.result import versions
 
 _FILES = PAGE, TABLE, FIGURES = "report.html", "metrics.csv", "metrics.json"
@@ -39,12 +40,26 @@ def save_report(findings: Evaluation | Evaluations | Ranking, folder: str | Path
             figures = {"ranking": places, "methods": list(map(_as_json, methods))}
         header = {"format": _FORMAT, "format_version": _VERSION, "versions": versions()}
         (draft / FIGURES).write_text(strict_json(header | figures))
+        if unlisted := _unlisted_report(folder):
+            (aside := free_path(folder / "earlier-report")).mkdir()
+            for name in unlisted:
+                (folder / name).rename(aside / name)
     return folder / PAGE
 
 
 def check_report_folder(folder: Path) -> None:
     """Raise unless a report can be saved in `folder`, replacing at most an unedited one."""
-    check_export(folder, _FILES)
+    check_export(folder, set(_FILES) - _unlisted_report(folder))
+
+
+def _unlisted_report(folder: Path) -> set[str]:
+    """Return the files of a report that has no digests to tell whether it was edited."""
+    try:
+        is_report = json.loads((folder / FIGURES).read_bytes())["format"] == _FORMAT
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    is_unlisted = is_report and not (folder / MANIFEST).exists()
+    return {name for name in _FILES if is_unlisted and (folder / name).is_file()}
 
 
 def _write_page(path: Path, methods: Sequence[Evaluations], ranking: Ranking | None) -> None:

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,11 @@ from napari_reg.errors import InputError, RegistrationError
 from napari_reg.geometry.lazy import MAX_BYTES
 
 MAX_LAZY_BYTES = 2**38
+
+
+def real_path(path: str | Path) -> Path:
+    """As `Path.resolve`, which before Python 3.13 raises on a link that leads to itself."""
+    return Path(os.path.realpath(path))
 
 
 def check_exists(path: Path, kind: str) -> None:
@@ -118,7 +123,7 @@ def atomic(path: str | Path, *, remove: Collection[str] = ()) -> Iterator[Path]:
     except those named in `remove`. Missing parent folders are made.
     """
     with _scratch_beside(Path(path)) as scratch:
-        target = Path(path).resolve()
+        target = real_path(path)
         draft = scratch / "new" / (target.name or "root")
         draft.parent.mkdir()
         yield draft
@@ -133,7 +138,9 @@ def atomic(path: str | Path, *, remove: Collection[str] = ()) -> Iterator[Path]:
 def _scratch_beside(path: Path) -> Iterator[Path]:
     """Yield a temporary folder on the disk of `path`, from where a rename is atomic."""
     try:
-        target = path.resolve()
+        target = real_path(path)
+        with suppress(FileNotFoundError):
+            target.stat()  # refuses a loop of links
         home = target if target.is_dir() else next(filter(os.path.exists, target.parents))
         with tempfile.TemporaryDirectory(prefix=".napari-reg-", dir=home) as scratch:
             yield Path(scratch)

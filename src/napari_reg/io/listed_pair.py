@@ -6,14 +6,16 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Landmarks
+from napari_reg.io.files import real_path
+from napari_reg.io.pixel_sizes import landmarks_for
 
 FILE_COLUMNS = (
     *("fixed", "moving", "landmarks", "fixed_landmarks", "moving_landmarks"),
@@ -86,7 +88,8 @@ class ListedPair:
         """Return the images with their pixel sizes, and the landmarks in their world units."""
         filed = self.read_images()
         fixed, moving = map(with_pixel_size, filed, (self.fixed_pixel_size, self.moving_pixel_size))
-        return fixed, moving, landmarks_for((fixed, moving), filed, self._landmarks_on)
+        pairs = landmarks_for((fixed, moving), filed, self.landmarks, self._landmarks_on)
+        return fixed, moving, pairs
 
     def read_labels(self, role: str) -> Image | None:
         """Read one of the masks or label maps, if the pair has it."""
@@ -119,28 +122,6 @@ def with_pixel_size(image: Image, size: float | PixelSize | None) -> Image:
     return image.replace(grid=Grid.upright(image.grid.shape, as_pixel_size(size), unit="um"))
 
 
-def landmarks_for(
-    sized: Sequence[Image], filed: Sequence[Image], read: Callable[[Grid, Grid], Landmarks | None]
-) -> Landmarks | None:
-    """Read the landmarks of two images that may have other pixel sizes than their files."""
-    (fixed, moving), before = (image.grid for image in sized), [image.grid for image in filed]
-    try:  # points that state no unit were placed on the files as they are
-        pairs = read(*before)
-        pairs = pairs and pairs.on_grids(*before)
-    except InputError:
-        pairs = read(fixed, moving)
-        return pairs and pairs.on_grids(fixed, moving)
-    if not pairs or [fixed, moving] == before:
-        return pairs
-    return replace(
-        pairs,
-        fixed=fixed.index_to_world(before[0].world_to_index(pairs.fixed)),
-        moving=moving.index_to_world(before[1].world_to_index(pairs.moving)),
-        fixed_unit=fixed.unit,
-        moving_unit=moving.unit,
-    )
-
-
 def relative_path(path: Path, folder: Path) -> str:
-    real = path.parent.resolve() / path.name
+    real = real_path(path.parent) / path.name
     return Path(os.path.relpath(real, folder) if real.drive == folder.drive else real).as_posix()

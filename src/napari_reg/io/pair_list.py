@@ -16,6 +16,7 @@ import numpy as np
 from napari_reg import io
 from napari_reg.errors import InputError
 from napari_reg.io import tables
+from napari_reg.io.files import real_path
 from napari_reg.io.learn2reg import read_task
 from napari_reg.io.listed_pair import FILE_COLUMNS, ListedPair
 
@@ -81,7 +82,7 @@ def pair_folders(fixed: str | Path, moving: str | Path) -> Pairing:
 
     What is left over is paired if only its suffix or letter case differs, and that is unambiguous.
     """
-    if Path(fixed).resolve() == Path(moving).resolve():
+    if real_path(fixed) == real_path(moving):
         raise InputError("The fixed and the moving folder are the same; choose two folders.")
     left, right = images_in(fixed), images_in(moving)
     partners: dict[Path, Path] = {}

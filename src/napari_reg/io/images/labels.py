@@ -15,7 +15,7 @@ def looks_like_labels(image: Image) -> bool:
         return False
     rows = _some_rows(image)
     rows = rows[..., :3] @ np.array([65536, 256, 1]) if image.channels > 1 else rows
-    marked = rows[..., 1:] != 0
+    marked = (rows[..., 1:] != 0) & ~np.isnan(rows[..., 1:])
     values, before = rows[..., 1:][marked], rows[..., :-1][marked]
     is_flat = values == before
     if not values.size or is_flat.mean() < 0.5 or values.min() < 0 or (values % 1 != 0).any():

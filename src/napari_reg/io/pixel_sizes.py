@@ -1,0 +1,84 @@
+"""Landmarks and transforms stay on their pixels when a pair is given other pixel sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_reg import io
+from napari_reg.errors import InputError
+from napari_reg.geometry import Grid, Image, Landmarks
+from napari_reg.io.result_folder import read_report
+from napari_reg.transforms import Affine, Transform
+
+_SIDES = ("fixed", "moving")
+
+
+def is_same_picture(first: Grid, second: Grid) -> bool:
+    """A mask is seldom saved with its picture's pixel size, but has its size in pixels."""
+    return first.frame == second.frame == "raster" and first.shape == second.shape
+
+
+def landmarks_for(
+    sized: Sequence[Image],
+    filed: Sequence[Image],
+    path: Path | None,
+    read: Callable[[Grid, Grid], Landmarks | None],
+) -> Landmarks | None:
+    """Read the landmarks at `path`, of two images that may have other pixel sizes than their files.
+
+    They were placed on the files as they are, unless a result saved them or that cannot be.
+    """
+    fixed, moving = (image.grid for image in sized)
+    before = _registered_grids(path, sized) or [image.grid for image in filed]
+    try:
+        pairs = read(*before)
+        pairs = pairs and pairs.on_grids(*before)
+    except InputError:
+        pairs = read(fixed, moving)
+        return pairs and pairs.on_grids(fixed, moving)
+    if not pairs or [fixed, moving] == before:
+        return pairs
+    return replace(
+        pairs,
+        fixed=fixed.index_to_world(before[0].world_to_index(pairs.fixed)),
+        moving=moving.index_to_world(before[1].world_to_index(pairs.moving)),
+        fixed_unit=fixed.unit,
+        moving_unit=moving.unit,
+    )
+
+
+def start_for(path: Path, fixed: Image, moving: Image, format: str | None = None) -> Transform:
+    """Read a transform to start from, which may be a result of this pair with other pixel sizes."""
+    before = None if format else _registered_grids(io.transform_file(path), (fixed, moving))
+    if not before or (before[0].matches(fixed.grid) and before[1].matches(moving.grid)):
+        return io.read_transform(path, fixed, moving, format)
+    made = io.read_transform(path, before[0], before[1])
+    return _between(before[1], moving.grid) @ made @ _between(fixed.grid, before[0])
+
+
+def _registered_grids(path: Path | None, images: Sequence[Image]) -> list[Grid] | None:
+    """Return the grids of the result that saved `path`, if it is a result of these pictures."""
+    if not path:
+        return None
+    try:
+        report = read_report(path.parent)
+        grids = [io.grid_from_json(report["grids"][side]) for side in _SIDES]
+        names = [report["inputs"][side] for side in _SIDES]
+    except (InputError, KeyError):
+        return None
+    is_saved = any(file["name"] == path.name for file in report["files"].values())
+    is_same_pair = all(
+        image.path and image.path.name == name and is_same_picture(image.grid, grid)
+        for image, name, grid in zip(images, names, grids)
+    )
+    return grids if is_saved and is_same_pair else None
+
+
+def _between(source: Grid, target: Grid) -> Affine:
+    """Return the map that keeps each point on its pixel."""
+    matrix = target.affine @ np.linalg.inv(source.affine)
+    return Affine(matrix).with_units(source.unit, target.unit)
