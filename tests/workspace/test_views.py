@@ -52,6 +52,16 @@ def test_views_cope_with_blank_and_missing_pixels(look):
     assert not scene.pixels[..., :3].any()
 
 
+def test_a_nan_pixel_is_shown_as_no_data_and_not_as_zero():
+    data = np.tile(np.linspace(-1000, 100, 60), (60, 1))
+    data[20:40, 20:40] = np.nan
+    image = nr.Image(data)
+    picture = Source(image).still(whole(image.grid))
+    assert not picture.inside[22:38, 22:38].any()
+    assert not picture.colour[0, 22:38, 22:38].any()
+    assert picture.colour[0, 3:18, 22:38].min() > 0.3
+
+
 def test_linked_views_show_the_same_tissue_the_same_way_round(slide):
     workspace = Workspace(slide.fixed, slide.moving, landmarks=slide.landmarks.as_role("fit"))
     navigator = Navigator(workspace)

@@ -43,13 +43,17 @@ class Picture:
 
 @dataclass(frozen=True, eq=False)
 class _Block:
-    """Every `stride`th pixel of a pyramid level, from `low` up to `high`, channels first."""
+    """Every `stride`th pixel of a pyramid level, from `low` up to `high`, channels first.
+
+    `missing` is 1 where a pixel is not a number, if any is not.
+    """
 
     level: tuple[int, ...]
     stride: np.ndarray
     low: np.ndarray
     high: np.ndarray
     values: Tensor
+    missing: Tensor | None
 
 
 class Source:
@@ -116,6 +120,8 @@ class Source:
         inside = np.ones(plane.shape, bool)
         for along, first, last in zip(cube.numpy(), *ends.tolist()):
             inside &= (along >= first) & (along < last)
+        if block.missing is not None:
+            inside &= sampling.sample_cube(block.missing, cube)[0].numpy() < 0.01
         mask = torch.from_numpy(inside.astype(np.float32))
         low, high = self.limits or self.natural_limits
         colour = sampling.sample_cube(block.values, cube).sub_(low).mul_(1 / (high - low))
@@ -139,10 +145,12 @@ class Source:
         channels = np.moveaxis(pixels.reshape(*pixels.shape[: level.ndim], -1), -1, 0)
         values = (channels[:3] if level.is_rgb else channels).astype(np.float32, order="C")
         if not level.is_rgb and len(values) > 1:
-            values = values.max(axis=0, keepdims=True)
-        if level.dtype.kind == "f":
+            values = np.fmax.reduce(values, keepdims=True)
+        missing = None
+        if level.dtype.kind == "f" and not (known := np.isfinite(values)).all():
+            missing = torch.from_numpy(~known.all(axis=0, keepdims=True)).float()
             np.nan_to_num(values, copy=False, posinf=0, neginf=0)
-        block = _Block(level.grid.shape, stride, low, high, torch.from_numpy(values))
+        block = _Block(level.grid.shape, stride, low, high, torch.from_numpy(values), missing)
         self._blocks = [block, *self._blocks[: _KEPT_BLOCKS - 1]]
         return block
 
