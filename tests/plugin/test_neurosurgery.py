@@ -1,5 +1,6 @@
 """Brain shift between an oblique ultrasound fan and a whole-head MRI."""
 
+import nibabel
 import numpy as np
 import pytest
 from plugin.user import CTRL, RIGHT
@@ -95,9 +96,9 @@ def test_from_loading_to_inspecting_the_warp(user, sample, tmp_path):
     grid = sample.moving.grid
     tumour = np.linalg.norm(grid.points() - pairs.moving[0], axis=-1) < 6
     path = nr.write_image(nr.Image(tumour.astype(np.uint8) * 7, grid), tmp_path / "tumour.nii")
-    viewer.open(path, plugin="napari-reg")
-    user.wait()
+    user.drop(path)
     user.unfold(dock.export)
+    assert not dock.export.made.save.isEnabled()
     user.choose(dock.export.layer, "tumour")
     user.click(dock.export.apply)
     carried = viewer.layers["tumour on fixed"]
@@ -106,6 +107,22 @@ def test_from_loading_to_inspecting_the_warp(user, sample, tmp_path):
     middle = carried.data_to_world(np.argwhere(carried.data).mean(axis=0))
     there = (user.work.taken["fixed"].to_world @ np.append(middle, 1))[:3]
     assert np.linalg.norm(there - pairs.fixed[0]) < 2
+
+    # Saved, they lie voxel for voxel on the ultrasound's file, and replace no input.
+    user.pick_file(dock.export.made.save, tmp_path / "carried")
+    saved, fan = (nibabel.load(tmp_path / name) for name in ("carried.nii.gz", "fixed.nii"))
+    assert (saved.shape, saved.get_data_dtype()) == (fan.shape, np.uint8)
+    np.testing.assert_allclose(saved.affine, fan.affine, atol=1e-4)
+    middle = nibabel.affines.apply_affine(saved.affine, np.argwhere(saved.get_fdata()).mean(axis=0))
+    np.testing.assert_allclose(middle, there, atol=1e-3)
+    for own in (path, tmp_path / "fixed.nii"):
+        user.pick_file(dock.export.made.save, own)
+        assert "is an input" in user.message
+
+    user.choose(dock.export.layer, "tumour on fixed")
+    assert dock.export.direction.value == "fixed"
+    viewer.layers.remove(carried)
+    assert not dock.export.made.save.isEnabled()
 
 
 def test_a_worse_result_is_called_worse_and_history_goes_back(user, sample):

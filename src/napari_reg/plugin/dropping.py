@@ -1,4 +1,4 @@
-"""Files dropped on the window that mean something to the dock, and nothing to napari."""
+"""Files dropped on the window. napari would ask which reader to use, or know none."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_reg.io.images import is_image
+from napari_reg.io.images.nifti import header_beside
 from napari_reg.plugin.bench import Bench
 from napari_reg.plugin.lane import delayed
 
@@ -18,7 +19,7 @@ Action = Callable[[list[Path]], object]
 
 
 class Drops(QObject):
-    """Gives each dropped file to the first action whose test it passes. napari opens the rest."""
+    """Gives each dropped file to the first action whose test it passes, and opens images."""
 
     def __init__(self, bench: Bench, parent: QWidget) -> None:
         super().__init__(parent)
@@ -59,7 +60,9 @@ class Drops(QObject):
                 if own := [path for path in rest if self._passes(test, path)]:
                     self._waiting.append(partial(action, own))
                     rest = [path for path in rest if path not in own]
-            if rest == paths and self._watched[watched]:
+            # With a key held, napari stacks the files or offers its readers.
+            is_ours = rest != paths or (all(map(is_image, paths)) and not _holds_key(event))
+            if self._watched[watched] and not is_ours:
                 return False
             # Later, so that the program that the files came from is not kept waiting.
             self._others += rest
@@ -79,16 +82,22 @@ class Drops(QObject):
         if self._others:
             others, self._others = self._others, []
             self._soon.start(100)  # they may make a new pair, which the rest is then meant for
-            try:
-                for path in others:
-                    if is_image(path):
-                        self.bench.viewer.open(path, plugin="napari-reg")
-                    else:
-                        self.bench.warn(f"'{path.name}' is no image, transform or point file.")
-            except Exception as error:
-                self.bench.complain(error)
+            for path in dict.fromkeys(map(header_beside, others)):  # .hdr and .img are one image
+                self._open(path)
         elif self._waiting and not self.bench.work:
             self.bench.tell("Choose the fixed and the moving image, and the file will be used.")
         else:
             while self._waiting and self.bench.work:
                 self.bench.attempt(lambda _: self._waiting.pop(0)())
+
+    def _open(self, path: Path) -> None:
+        if not is_image(path):
+            return self.bench.warn(f"'{path.name}' is no image, transform or point file.")
+        try:
+            self.bench.viewer.open(path, plugin="napari-reg")
+        except Exception as error:
+            self.bench.complain(error)
+
+
+def _holds_key(event: Any) -> bool:
+    return bool(event.modifiers() != Qt.KeyboardModifier.NoModifier)

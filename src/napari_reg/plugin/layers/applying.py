@@ -12,7 +12,7 @@ from napari.layers import Labels, Layer, Points, Shapes, Surface
 from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Pair, matrices
 from napari_reg.plugin.layers.masking import outline
-from napari_reg.plugin.layers.showing import ORIGIN, LayerData, Origin, reorderable
+from napari_reg.plugin.layers.showing import ORIGIN, LayerData, Origin, reorderable, turned
 from napari_reg.plugin.layers.taking import Taken, levels_of, origin_of, placement, placing
 from napari_reg.synthesis import synthesise
 from napari_reg.transforms import Transform, resample
@@ -88,6 +88,22 @@ def synthesised(pair: Pair, transform: Transform, fixed: Taken) -> LayerData:
     return resample(made, transform, onto=onto).data, settings, "image"
 
 
+def as_filed(layer: Layer, target: Taken) -> Image:
+    """Return pixels that were carried onto `target`, in the order and geometry of its file."""
+    grid, levels = target.image.grid, levels_of(layer)
+    if layer.ndim > grid.ndim:  # a file can hold one more axis, as its channels
+        if layer.ndim > grid.ndim + 1 or any(_kind(layer).values()):
+            raise InputError(f"'{layer.name}' is a series; carry one image of it at a time.")
+        levels = [np.moveaxis(reorderable(level), 0, -1) for level in levels]
+    reindex = np.rint(grid.inverse_affine @ _lattice(target).affine)
+    data, *coarser = (turned(level, reindex) for level in levels)
+    return Image(data, grid, levels=coarser, name=layer.name, **_kind(layer))
+
+
+def _kind(layer: Layer) -> dict[str, Any]:
+    return {"is_label": isinstance(layer, Labels), "is_rgb": getattr(layer, "rgb", False)}
+
+
 def _lattice(target: Taken) -> Grid:
     """Return the grid of a layer's pixels as the layer lays them out."""
     ndim = target.image.ndim
@@ -109,14 +125,10 @@ def _pixels(
         source.image.grid.unit,
     )
     onto = _lattice(target)
-    kind: dict[str, Any] = {
-        "is_label": isinstance(layer, Labels),
-        "is_rgb": getattr(layer, "rgb", False),
-    }
     planes = []
     for index in np.ndindex(leading):
         data, *coarser = (level[index] if index else level for level in levels)
-        planes.append(carrier.image(Image(data, grid, levels=coarser, **kind), onto))
+        planes.append(carrier.image(Image(data, grid, levels=coarser, **_kind(layer)), onto))
     stacks = [
         np.stack(list(map(reorderable, level))).reshape(*leading, *level[0].shape)
         if leading

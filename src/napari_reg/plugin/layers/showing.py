@@ -69,6 +69,15 @@ def reorderable(data: Any) -> Any:
     return dask.array.from_array(data, chunks, name=False, fancy=False, meta=meta)
 
 
+def turned(data: Any, reindex: np.ndarray) -> Any:
+    """Return a view of `data` with its first axes swapped and flipped as the matrix says."""
+    order, signs = np.abs(reindex[:-1, :-1]).argmax(axis=1), reindex[:-1, :-1].sum(1).astype(int)
+    if (order == range(len(order))).all() and (signs > 0).all():
+        return data
+    data = reorderable(data).transpose(*order, *range(len(order), data.ndim))
+    return data[tuple(slice(None, None, sign) for sign in signs)]
+
+
 def layer_data(image: Image, side: Side | None = None, sample: Sample | None = None) -> LayerData:
     """Return `image` as layer data, with its pixel size, and with no pixel copied or resampled.
 
@@ -77,24 +86,17 @@ def layer_data(image: Image, side: Side | None = None, sample: Sample | None = N
     """
     grid, ndim = image.grid, image.ndim
     reindex = facing_index(grid)
-    order, signs = np.abs(reindex[:-1, :-1]).argmax(axis=1), reindex[:-1, :-1].sum(1).astype(int)
+    order = np.abs(reindex[:-1, :-1]).argmax(axis=1)
     shape, scale = np.array(grid.shape)[order], grid.spacing[order]
     is_medical = grid.frame == "ras"
     centre = grid.centre[::-1] * ((1, -1, -1)[-ndim:] if is_medical else 1)
     translate = centre - scale * (shape - 1) / 2
     to_napari = matrices.homogeneous(np.diag(scale), translate) @ reindex
 
-    def turned(data: Any) -> Any:
-        is_turned = (order != range(ndim)).any() or (signs < 0).any()
-        if is_turned or has_channels:
-            data = reorderable(data)
-        if is_turned:
-            data = data.transpose(*order, *range(ndim, data.ndim))
-            data = data[tuple(slice(None, None, sign) for sign in signs)]
-        return np.moveaxis(data, -1, 0) if has_channels else data
-
     has_channels = len(image.data.shape) > ndim and not image.is_rgb
-    levels = [turned(data) for data in (image.data, *image.levels)]
+    levels = [turned(data, reindex) for data in (image.data, *image.levels)]
+    if has_channels:
+        levels = [np.moveaxis(reorderable(data), -1, 0) for data in levels]
     origin = Origin(image, levels[0], reindex, grid.affine @ np.linalg.inv(to_napari), side, sample)
     axes = [UPWARD, "A to P", "R to L"] if is_medical and ndim == 3 else ["z", "y", "x"][-ndim:]
     unit = "pixel" if grid.unit == "px" else grid.unit

@@ -14,8 +14,14 @@ from napari_reg.plugin.bench import Work
 from napari_reg.plugin.keeping import Keeper
 from napari_reg.plugin.layers.applying import CARRIED, carried, synthesised
 from napari_reg.plugin.layers.showing import LayerData
+from napari_reg.plugin.layers.taking import Taken
 from napari_reg.plugin.saving import Saver
-from napari_reg.plugin.sections.handing_on import AnnotationCarrier, TransformExport
+from napari_reg.plugin.sections.handing_on import (
+    LIES_ON,
+    AnnotationCarrier,
+    LayerExport,
+    TransformExport,
+)
 from napari_reg.plugin.widgets import (
     Combo,
     Section,
@@ -58,6 +64,7 @@ class ExportSection(Section):
         self.direction = Combo("Which image the layer belongs to now.", lambda _: None)
         self.direction.offer([("moving → fixed", "moving"), ("fixed → moving", "fixed")], "moving")
         self.apply = button("Apply", "Add a copy that lies on the other image.", doing(self._apply))
+        self.made = LayerExport(self.pairing)
         self.synthesise = button(
             "Synthesise the fixed modality",
             "Add a layer that shows the moving image as the fixed one's instrument would see it, "
@@ -84,7 +91,7 @@ class ExportSection(Section):
         column(
             self.more,
             row("Carry", self.layer, self.qupath),
-            row("", self.direction, self.apply),
+            row("", self.direction, self.apply, self.made.save),
             self.transform,
             row(self.synthesise),
             row(self.copy_python, self.copy_command),
@@ -103,7 +110,7 @@ class ExportSection(Section):
     def _pick(self, layer: Layer) -> None:
         self._picked = layer
         for side in SIDES:
-            if layer is self.pairing.layer(side):
+            if layer is self.pairing.layer(side) or layer.metadata.get(LIES_ON) == side:
                 self.direction.show_value(side)
 
     def _refresh(self) -> None:
@@ -145,15 +152,19 @@ class ExportSection(Section):
         job = partial(carried, layer, carrier, work.taken[side], work.taken[other(side)])
         if side == "moving" and layer is not work.taken[side].layer:
             layer.visible = False  # over the overlay, it lies in the wrong place
-        self._add_layer(job, other(side))
+        self._add_layer(job, other(side), work.taken[other(side)])
 
     def _synthesise(self, work: Work) -> None:
         pair, transform = work.workspace.pair, work.workspace.state.transform
         self._add_layer(partial(synthesised, pair, transform, work.taken["fixed"]), "fixed")
 
-    def _add_layer(self, job: Callable[[], LayerData], lies_on: Side) -> None:
+    def _add_layer(
+        self, job: Callable[[], LayerData], lies_on: Side, on_pixels_of: Taken | None = None
+    ) -> None:
         def show(data: LayerData) -> None:
-            self.bench.tell(f"Added the layer '{self.annotations.layers.add(data, lies_on).name}'.")
+            layer = self.annotations.layers.add(data, lies_on)
+            self.made.offer(layer, on_pixels_of)
+            self.bench.tell(f"Added the layer '{layer.name}'.")
 
         self.bench.tell("Making the layer…")
         self.bench.chores.submit(job, show)

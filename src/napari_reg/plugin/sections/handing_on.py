@@ -1,7 +1,8 @@
-"""Files for other tools: the transform in their formats, and QuPath's objects carried over."""
+"""Files for other tools: the transform in their formats, and pixels or objects carried over."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,13 +13,19 @@ from qtpy.QtWidgets import QCheckBox, QFrame, QWidget
 
 from napari_reg import io
 from napari_reg.errors import InputError
+from napari_reg.io.files import check_not_input
+from napari_reg.io.images import lossless_suffix
+from napari_reg.io.images.nifti import header_beside
 from napari_reg.plugin.bench import Bench, Work
+from napari_reg.plugin.layers.applying import as_filed
 from napari_reg.plugin.layers.outlines import fit_to_zoom, outline_layer
 from napari_reg.plugin.layers.showing import LayerData
-from napari_reg.plugin.pairing import Pairing
+from napari_reg.plugin.layers.taking import Taken, origin_of
+from napari_reg.plugin.pairing import PICTURES, Pairing
 from napari_reg.plugin.widgets import (
     Combo,
     Text,
+    allow,
     ask_to_open,
     ask_to_save,
     button,
@@ -39,7 +46,7 @@ _FORMATS = {
     "BigWarp landmarks": ("bigwarp", ".csv"),
 }
 _GEOJSON = "GeoJSON (*.geojson *.json);;All files (*)"
-_ON_MOVING = "napari_reg_on_moving"
+LIES_ON = "napari_reg_side"
 
 
 class TransformExport(QWidget):
@@ -71,6 +78,50 @@ class TransformExport(QWidget):
         ask_to_save(self, "Write the transform", str(folder / name), write)
 
 
+class LayerExport:
+    """Saves the layer that was carried last. napari's own writers would drop its geometry."""
+
+    def __init__(self, pairing: Pairing) -> None:
+        self.bench = pairing.bench
+        self._made: tuple[Layer, Taken] | None = None
+        tip = "Write the layer that Apply made, with the geometry of the image that it lies on."
+        self.save = button("Save…", tip, self.bench.doing(self._ask))
+        pairing.changed.connect(self._refresh)
+        self._refresh()
+
+    def offer(self, layer: Layer, target: Taken | None) -> None:
+        self._made = (layer, target) if target and isinstance(layer, PICTURES) else None
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if self._made and not (self.bench.work and self._made[0] in self.bench.viewer.layers):
+            self._made = None
+        allow(self.save, "" if self._made else "Press Apply on an image or labels first.")
+
+    def _ask(self, work: Work) -> None:
+        assert self._made
+        layer, target = self._made
+        image = as_filed(layer, target)
+        suffix, layers = lossless_suffix(target.image, image), self.bench.viewer.layers
+        inputs = [Path(own.source.path) for own in layers if own.source.path]
+        inputs += [own.image.path for own in map(origin_of, layers) if own and own.image.path]
+
+        def write(path: Path) -> Path:
+            path = path if path.suffix else _with_unseen_suffix(path, suffix)
+            check_not_input(header_beside(path), *inputs)
+            return io.write_image(image, path)
+
+        def start(path: Path) -> None:
+            self.bench.tell("Writing…")
+            self.bench.chores.submit(
+                partial(write, path), lambda to: self.bench.tell(f"Wrote {to}")
+            )
+
+        folder = target.image.path.parent if target.image.path else Path()
+        name = re.sub(r"[^\w.]+", "-", layer.name) + suffix
+        ask_to_save(self.save, f"Save '{layer.name}'", str(folder / name), start)
+
+
 class CarriedLayers(QObject):
     """Shows what was carried on the image that it now lies on.
 
@@ -87,8 +138,8 @@ class CarriedLayers(QObject):
     def add(self, data: LayerData, side: Side) -> Layer:
         layer = self.pairing.add(data)
         self._follow_zoom()
+        layer.metadata[LIES_ON] = side
         if side == "moving":
-            layer.metadata[_ON_MOVING] = True
             self.bench.show("layers")
         return layer
 
@@ -96,7 +147,7 @@ class CarriedLayers(QObject):
         if self._shows_originals != (self.bench.view == "layers"):
             self._shows_originals = not self._shows_originals
             for layer in self.bench.viewer.layers:
-                if _ON_MOVING in layer.metadata:
+                if layer.metadata.get(LIES_ON) == "moving":
                     layer.visible = self._shows_originals
 
     def _follow_zoom(self) -> None:

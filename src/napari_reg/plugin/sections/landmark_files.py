@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QFrame
 
 from napari_reg import io
 from napari_reg.errors import LandmarkError
@@ -20,7 +20,7 @@ _KINDS = f"Landmarks ({' '.join('*' + own for own in LANDMARK_SUFFIXES)});;All f
 Importer = Callable[[Workspace, Path, Path | None, str | None], None]
 
 
-class LandmarkFiles(QWidget):
+class LandmarkFiles(QFrame):
     """Shows only while there is a question. No answer is chosen in advance."""
 
     def __init__(self, bench: Bench) -> None:
@@ -29,7 +29,8 @@ class LandmarkFiles(QWidget):
         self.question = Text()
         self.answers = Combo("What the file does not say.", self._answer)
         self.cancel = button("Cancel", "Import nothing.", self.hide)
-        column(self, self.question, row(self.answers, self.cancel))
+        column(self, self.question, row(self.answers, self.cancel)).setContentsMargins(4, 4, 4, 4)
+        self.setObjectName("offer")
         bench.opened.connect(self.hide)
         self.hide()
 

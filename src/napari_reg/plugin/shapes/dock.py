@@ -55,7 +55,7 @@ class ShapesDock(Docked):
         return self._lane.is_idle and not self._aligner.is_running
 
     def _close(self) -> None:
-        self._lane.close()
+        self._lane.close(finish=True)  # it may hold a save
         for part in (self._aligner, self.choices, self.presets):
             part.shut_down()
         self._aligner.drop_preview()
