@@ -183,7 +183,8 @@ def _other_starts(name: str, ndim: int) -> list[tuple[str, tuple[Stage, ...], st
         turned = (name, (Search(mirror=False, max_scale=1), *rest), "a search over every rotation")
         blocks = ("mri-us", PRESETS["mri-us"].stages, "block matching from the headers")
         posed = (name, (Pose(), *stages), "a start from the pose network")
-        return [turned, blocks] if ndim == 3 else [turned] + [posed] * (name == "brain")
+        # Blocks serve an ultrasound sweep that was not seen as one.
+        return [turned] if name == "lung" else [turned, blocks if ndim == 3 else posed]
     other = Search(contrast="density" if name == "shg-bf" else "stains")
     return [
         (name, (other, *rest), f"a search on {other.contrast}"),

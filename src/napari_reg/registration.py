@@ -14,7 +14,8 @@ from napari_reg.geometry import Image, Landmarks, Pair
 from napari_reg.presets import Plan, plans_for
 from napari_reg.quality import Evidence, Verdict, judge
 from napari_reg.quality.rivals import with_rivals
-from napari_reg.quality.verdict import SOME_AGREEMENT, checked, support_for
+from napari_reg.quality.support import is_free_form
+from napari_reg.quality.verdict import MIN_AGREEING, SOME_AGREEMENT, checked, support_for
 from napari_reg.result import Result
 from napari_reg.stages import LandmarkFit, Progress, Stage
 from napari_reg.transforms import Transform
@@ -118,6 +119,12 @@ class _Attempt(NamedTuple):
     def found_the_pose(self) -> bool:
         return self.evidence.stands_out and self.verdict.figures["agreeing"] >= SOME_AGREEMENT
 
+    @property
+    def is_borne_out(self) -> bool:
+        """If such a pose has rivals the images are ambiguous, whatever another start says."""
+        agrees = self.verdict.figures["agreeing"] >= MIN_AGREEING
+        return agrees and self.evidence.margin is not None and not is_free_form(self.transform)
+
 
 def _use_of(
     landmarks: Landmarks, stages: Sequence[Stage], has_start: bool
@@ -150,7 +157,7 @@ def _best_attempt(
         verdict = judge(pair, transform, evidence)
         verdict = verdict._replace(figures=figures | verdict.figures)
         attempts.append(_Attempt(plan, transform, evidence, verdict))
-        if attempts[-1].found_the_pose:
+        if attempts[-1].found_the_pose or attempts[-1].is_borne_out:
             break
     return max(attempts, key=lambda one: (one.verdict.status == "ok", one.found_the_pose))
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from geometry.examples import in_2d_and_3d
+from scipy import ndimage
 from stages.scenes import inverted, nudge, pair_under, texture
 
 import napari_reg as nr
@@ -125,3 +126,24 @@ def test_a_scan_that_is_upside_down_loses_the_lead_that_a_narrow_search_gave(tur
     pair = nr.Pair(fixed, fixed.replace(data=np.flip(fixed.data, turned).copy()))
     field = nr.DisplacementField(fixed.grid, np.zeros((3, *fixed.grid.shape)))
     assert with_rivals(pair, field, Evidence(margin=5.0)).stands_out == stands_out
+
+
+def test_a_scan_against_its_own_mirror_image_is_doubtful():
+    half = texture(2, shape=(120, 120)).data
+    head = half + half[::-1] + 0.8 * texture(2, 1, (120, 120)).data
+    grid = nr.Grid(head.shape, np.eye(3), "mm", "ras")
+    same, mirrored = (
+        nr.register(nr.Image(head, grid), nr.Image(pixels.copy(), grid), "brain")
+        for pixels in (head, head[::-1])
+    )
+    assert (same.status, mirrored.status) == ("ok", "doubtful")
+    assert "mirror image fits better" in mirrored.reason
+
+
+def test_a_pattern_that_repeats_is_doubtful_whichever_copy_is_found():
+    noise = np.random.default_rng(0).normal(size=(65, 65))
+    tiled = np.tile(ndimage.gaussian_filter(noise, 2, mode="wrap"), (4, 4))
+    fixed, moving = (nr.Image(part, spacing=1) for part in (tiled[:200, :200], tiled[50:, 45:]))
+    result = nr.register(fixed, moving)
+    assert result.figures["agreeing"] > 0.9
+    assert (result.status, result.reason[:16]) == ("doubtful", "Another position")

@@ -16,7 +16,7 @@ _VERSION = 1
 
 
 def check_replaceable(out: Path) -> None:
-    if out.is_file() and _receipt(out) not in _receipts(out.parent):
+    if out.is_file() and out.stat().st_size and _receipt(out) not in _receipts(out.parent):
         raise InputError(
             f"'{out}' exists, and is not as this command wrote it; "
             "choose another --out, or remove it."

@@ -15,6 +15,7 @@ class Evidence:
 
     margin: the score of the chosen pose over that of `runner_up`, the best different one.
     clear_margin: the margin that, on this stage's kind of score, wrong poses do not reach.
+    mirror_margin: the score of a scan's pose over that of its best mirror image.
     matches: the local matches that the pose rests on; inliers are "fit" and outliers "off".
     support: where the images bear a transform out, which need not be the latest one.
     """
@@ -24,6 +25,7 @@ class Evidence:
     runner_up: Transform | None = None
     matches: Landmarks | None = None
     support: Support | None = None
+    mirror_margin: float | None = None
 
     @property
     def stands_out(self) -> bool:

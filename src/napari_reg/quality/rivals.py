@@ -1,4 +1,4 @@
-"""Whether the overall pose of a dense field stands out, as the field itself proves nothing."""
+"""Whether a result's overall pose stands out. A dense field can make anything agree."""
 
 from __future__ import annotations
 
@@ -21,38 +21,43 @@ _CLEAR_MARGIN = 2.5
 
 
 def with_rivals(pair: Pair, transform: Transform, evidence: Evidence) -> Evidence:
-    """Score the field's overall affine against every shift of the image at a few turns.
+    """Score the overall affine against every shift of the image at a few turns.
 
-    That gives a margin where no search did. Scans are scored after a search too, since theirs
-    tries only small turns: it can miss a head that is upside down, and on a slice it finds several
-    near poses that the deformation makes one.
+    That gives a dense field a margin where no search did. Scans are scored after a search too,
+    since theirs tries no mirror and only small turns: it can miss a head that is upside down, and
+    on a slice it finds several near poses that the deformation makes one.
     """
     is_scan = kind_of(pair) in ("scans", "ct")
-    if not is_free_form(transform) or not (is_scan or evidence.margin is None):
+    is_open = evidence.margin is None or (is_scan and pair.ndim == 2 and not evidence.stands_out)
+    may_vouch = is_open and is_free_form(transform)
+    if not (may_vouch or (is_scan and evidence.stands_out)):
         return evidence
-    margin = _margin(pair, transform)
-    if margin is None:
-        return evidence
-    may_vouch = evidence.margin is None or (pair.ndim == 2 and not evidence.stands_out)
-    is_beaten = margin < 1 and evidence.stands_out
-    if is_beaten or (may_vouch and margin >= _CLEAR_MARGIN):
-        return replace(evidence, margin=margin, clear_margin=_CLEAR_MARGIN, runner_up=None)
-    return evidence
-
-
-def _margin(pair: Pair, transform: Transform) -> float | None:
     grid, ndim = pair.fixed.grid, pair.ndim
     overall = nearest_affine(transform, grid.resized([8] * ndim).padded(-1))
-    scene, linear = Scene(pair, overall, preparation_for(pair)), overall.matrix[:-1, :-1]
-    if np.linalg.cond(linear) > 10 or max(scene.overlap) < 0.25:
-        return None
+    scene = Scene(pair, overall, preparation_for(pair))
+    if np.linalg.cond(overall.matrix[:-1, :-1]) > 10 or max(scene.overlap) < 0.25:
+        return evidence
+    margin, mirror_margin = _margins(scene, overall.matrix[:-1, :-1])
+    if margin >= _CLEAR_MARGIN if may_vouch else margin < 1:
+        evidence = replace(evidence, margin=margin, clear_margin=_CLEAR_MARGIN, runner_up=None)
+    return replace(evidence, mirror_margin=mirror_margin) if is_scan else evidence
+
+
+def _margins(scene: Scene, linear: np.ndarray) -> tuple[float, float]:
+    """Return the lead of the scene's start over other turns and shifts, and over its mirrors."""
+    ndim, identity = len(linear), np.eye(len(linear))
     # A wrong pose is stretched to fit, and its rivals must not inherit that.
     unstretched = np.linalg.solve(linear, scene.scale * matrices.nearest_rotation(linear))
-    linears = np.concatenate([np.eye(ndim)[None], unstretched @ _turns(ndim)])
+    mirrors = identity * (1 - 2 * identity)[:, None]
+    linears = np.concatenate([identity[None], unstretched @ _turns(ndim), mirrors])
     spacing = scene.spacing_for(_PIXELS[ndim])
     poses, scores = sweep(*scene.structures(spacing), linears, spacing, peaks=2)
-    is_rival = pose_gaps(poses, np.eye(ndim + 1), scene.probes) > 2 * spacing
-    return float(scores[~is_rival].max(initial=0) / (scores[is_rival].max(initial=0) + 1e-12))
+    is_own = pose_gaps(poses, np.eye(ndim + 1), scene.probes) <= 2 * spacing
+    is_mirror = np.linalg.det(poses) < 0
+    own, turned, mirrored = (
+        float(scores[rows].max(initial=1e-12)) for rows in (is_own, ~is_own & ~is_mirror, is_mirror)
+    )
+    return own / turned, own / mirrored
 
 
 def _turns(ndim: int) -> np.ndarray:

@@ -20,8 +20,11 @@ Status = Literal["ok", "doubtful", "failed"]
 
 SOME_AGREEMENT = 0.3
 _CHANCE_MARGIN = 1.75  # which unrelated images seldom pass
-_MIN_AGREEING = 0.85
+MIN_AGREEING = 0.85
 _MIN_OVERLAP = 0.25
+# Two people's scans score about the same mirrored, give or take more on a slice.
+_MIN_MIRROR_MARGIN = {2: 0.75, 3: 0.9}
+_MIN_IF_TURNED_OVER = 1.1
 _MAX_FOLDED = 0.001
 _MAX_STRETCH = 1.5
 _MAX_TRE_IN_TOLERANCES = 4
@@ -119,6 +122,7 @@ def _figures(
     return {
         "margin": evidence.margin,
         "clear_margin": evidence.clear_margin,
+        "mirror_margin": evidence.mirror_margin,
         "tolerance": support.tolerance,
         "agreeing": support.agreeing,
         "disagreeing": support.disagreeing,
@@ -126,6 +130,7 @@ def _figures(
         "scale": float(matrices.mean_scale(overall) / matrices.mean_scale(pair.header_matrix)),
         "stretch": float(stretches[0] / max(stretches[-1], 1e-9)),
         "mirrored": bool(np.linalg.det(overall) < 0),
+        "turned_over": bool(np.trace(matrices.nearest_rotation(overall[:-1, :-1])) < pair.ndim - 2),
         "folded_share": folded_share(transform, grid),
     }
 
@@ -153,20 +158,28 @@ def _faults(
             f"Another position fits {'better' if evidence.margin < 1 else 'almost as well'}; "
             "look at the overlay, and add a few landmarks if it is wrong.",
         )
+    # A head's two sides are nearly alike, so a mirror image passes for it, or for it turned over.
+    least = _MIN_IF_TURNED_OVER if figures["turned_over"] else _MIN_MIRROR_MARGIN[pair.ndim]
+    if (evidence.mirror_margin or np.inf) < least:
+        yield (
+            "doubtful",
+            f"The mirror image fits {'better' if figures['mirror_margin'] < 1 else 'as well'}, so "
+            "left and right may be swapped; check the orientation of both scans.",
+        )
     if figures["folded_share"] > _MAX_FOLDED:
         yield (
             "doubtful",
             f"The transform folds over {figures['folded_share']:.1%} of the image; "
             "look for swapped landmarks, or make it smoother.",
         )
-    if support.disagreeing > 1 - _MIN_AGREEING:
+    if support.disagreeing > 1 - MIN_AGREEING:
         offset = float(np.median(support.offsets[support.offsets > support.tolerance]))
         yield (
             "doubtful",
             f"{support.disagreeing:.0%} of the regions match about {_length(offset, pair)} away "
             "from where they are; add landmarks there, or allow a deformation.",
         )
-    if support.agreeing < _MIN_AGREEING:
+    if support.agreeing < MIN_AGREEING:
         share = f"Only {support.agreeing:.0%}" if support.agreeing >= 0.01 else "None"
         yield (
             "doubtful",

@@ -68,6 +68,11 @@ class Search(SearchingStage):
                 if pair.ndim == 3:  # slow enough to need a chance to cancel
                     yield Progress(step - 1, len(attempts), 0.0, start)
             swept, heights = map(np.concatenate, zip(*found))
+            # One shift was kept for each turn, but a pattern that repeats has several.
+            again = sweep(
+                coarse.fixed, coarse.moving, swept[[heights.argmax()], :-1, :-1], spacing, 3
+            )
+            swept, heights = map(np.concatenate, zip(*found, again))
             count = _MANY_CANDIDATES if pair.ndim == 3 and len(swept) > 500 else _CANDIDATES
             candidates = swept[distinct(swept, heights, scene.probes, 4 * spacing, count)]
             if step == 1:
