@@ -18,6 +18,7 @@ from unittest import mock
 
 import napari
 import numpy as np
+from napari.settings import get_settings
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog, QWidget
 
@@ -84,6 +85,7 @@ def collagen() -> None:
     work.workspace.go_to(0)
     work.workspace.commit(edits.delete(work.workspace.state, sample.landmarks.ids))
     dock.bench.show("side by side")
+    work.navigator.show_all()
     slips = np.random.default_rng(0).normal(0, 1, (3, 2))
     for row, slip in zip((1, 2, 4), slips):
         work.placer.click("fixed", sample.landmarks.fixed[row])
@@ -230,6 +232,7 @@ def batch() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as state:
         os.environ["NAPARI_REG_STATE"] = state
+        get_settings(Path(state, "napari.yaml"))  # your own are neither used nor changed
         for scene in (collagen, hard_pair, neurosurgery, checking, slides, batch):
             if scene.__name__ in sys.argv or not sys.argv[1:]:
                 scene()
