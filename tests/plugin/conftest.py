@@ -23,6 +23,7 @@ def window(request):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(get_settings()), "save", lambda *_, **__: None)
+        get_settings().application.window_state = None  # its last layout would size the views
         viewer = napari.Viewer()
         viewer.window.resize(1366, 730)
         yield viewer

@@ -127,7 +127,8 @@ def test_points_are_predicted_snapped_dragged_and_undone(user, sample):
     before, pixels, tre = user.state, user.pane("overlay").scene.pixels, user.tre()
 
     def follows():
-        assert (user.pane("overlay").scene.pixels != pixels).any()
+        assert user.pane("overlay").scene.transform is user.state.transform
+        assert not np.array_equal(user.pane("overlay").scene.pixels, pixels)
         assert user.tre() != tre
         assert dock.check.figures.course.errors[-1][1] == pytest.approx(user.tre(), abs=0.06)
 
