@@ -65,7 +65,7 @@ def main() -> None:
         ("brain-3d", "brain", "Dice on the first brain-3d pair", Case.dice),
         ("lung", "lung", "TRE on lung, mm", tre),
     ):
-        search, deform = nr.PRESETS[preset].stages
+        search, deform = nr.PRESETS[preset].stages_for(3)
         recipes = {
             "search alone": [search],
             "search, linear": [search, Linear()],

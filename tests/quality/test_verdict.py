@@ -147,3 +147,11 @@ def test_a_pattern_that_repeats_is_doubtful_whichever_copy_is_found():
     result = nr.register(fixed, moving)
     assert result.figures["agreeing"] > 0.9
     assert (result.status, result.reason[:16]) == ("doubtful", "Another position")
+
+
+def test_plain_walls_that_match_are_doubtful_and_have_not_failed():
+    walls = nr.Image(np.tile(texture(2).data[0], (150, 1)), spacing=1)
+    result = nr.register(walls, walls, [Search()])
+    assert result.figures["margin"] < 1.5
+    assert result.figures["agreeing"] < 0.3
+    assert result.status == "doubtful"

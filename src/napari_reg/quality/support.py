@@ -36,6 +36,8 @@ class Support:
 
     `offsets` is NaN where a region has no clear answer. All lengths are in the fixed world.
     `is_thorough` says that nearly every region has an answer, so that one without is at fault.
+    `settled` is the share of regions that fit about as well where they are as anywhere nearby,
+    which includes those on a plain wall.
     """
 
     transform: Transform
@@ -44,6 +46,7 @@ class Support:
     tolerance: float
     region: float
     is_thorough: bool = False
+    settled: float = 0.0
 
     @property
     def agreeing(self) -> float:
@@ -103,22 +106,23 @@ def measure_support(pair: Pair, transform: Transform) -> Support:
     spacing = _spacing(scene)
     radius, reach = _RADIUS[ndim], _REACH[ndim]
     centres, offsets = np.empty((0, ndim)), np.empty(0)
-    grid = scene.grid
+    grid, settled = scene.grid, 0.0
     if max(scene.overlap) > 0.01:
         fixed, moving = scene.structures(spacing, reach + radius)
         found = choose_blocks(fixed, moving, radius, _BLOCKS)
         if len(found) >= MIN_BLOCKS:
             grid, centres = fixed.grid, found
             blocks = match_blocks(fixed, moving, centres, radius, reach)
-            offsets = _regional_offsets(blocks.pooled(_REGION[ndim]))
+            regions = blocks.pooled(_REGION[ndim])
+            offsets, settled = _regional_offsets(regions), _settled_share(regions)
             # Where structure is faint, only all such blocks together can tell. The clear ones are
             # left out, or they would vouch for a part that has nothing to do with them. A dense
             # field fits noise well enough to pass this test, so it does not get to take it.
             faint = np.isnan(offsets)
             if faint.sum() >= _BLOCKS / 10 and not is_free_form(transform):
                 offsets[faint] = _joint_offsets(blocks.subset(faint))
-    points = grid.index_to_world(centres)
-    return Support(transform, points, offsets, _TOLERANCE * spacing, _REGION[ndim] * spacing)
+    points, lengths = grid.index_to_world(centres), (_TOLERANCE * spacing, _REGION[ndim] * spacing)
+    return Support(transform, points, offsets, *lengths, settled=settled)
 
 
 def is_free_form(transform: Transform) -> bool:
@@ -142,6 +146,12 @@ def _regional_offsets(regions: BlockScores) -> np.ndarray:
     rival = (scores * (_squared_gaps(shifts, every) > _APART**2)).max(axis=1)
     lengths = np.linalg.norm(shifts @ regions.grid.affine[:-1, :-1].T, axis=1)
     return np.where(scores.max(axis=1) > _CLEAR * rival + 1e-4, lengths, np.nan)
+
+
+def _settled_share(regions: BlockScores) -> float:
+    scores = regions.scores.flatten(1)
+    in_place = scores[:, scores.shape[1] // 2]
+    return float((in_place > 0.9 * scores.amax(dim=1)).float().mean())
 
 
 def _squared_gaps(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -147,7 +147,7 @@ def _faults(
         )
     if evidence.margin is not None and not evidence.stands_out:
         is_chance = evidence.margin < _CHANCE_MARGIN and not pair.hinted
-        if is_chance and support.agreeing < SOME_AGREEMENT:
+        if is_chance and support.agreeing < SOME_AGREEMENT and support.settled < MIN_AGREEING:
             yield (
                 "failed",
                 "No position stands out and the images do not match; check that they show the same "
