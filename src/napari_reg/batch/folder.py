@@ -17,7 +17,8 @@ from napari_reg.batch.method import Method, method_from_json, method_to_json, se
 from napari_reg.batch.record import RECORD, Decision, Record, carry_review
 from napari_reg.errors import InputError
 from napari_reg.io.files import check_version, reading, real_path
-from napari_reg.io.listed_pair import ListedPair, PixelSize, as_pixel_size
+from napari_reg.io.listed_pair import ListedPair
+from napari_reg.io.pixel_sizes import PixelSize, as_pixel_size
 from napari_reg.io.result_folder import REPORT, read_report
 from napari_reg.result import Result, load_result
 

@@ -19,8 +19,9 @@ from napari_reg.geometry import Grid
 from napari_reg.io import tables
 from napari_reg.io.files import real_path
 from napari_reg.io.images import count_time_points, lossless_suffix
-from napari_reg.io.listed_pair import ListedPair, with_pixel_size
+from napari_reg.io.listed_pair import ListedPair
 from napari_reg.io.pair_list import images_in, named, stem
+from napari_reg.io.pixel_sizes import with_pixel_size
 from napari_reg.result import load_result
 from napari_reg.transforms import Affine, Transform, resample
 from napari_reg.transforms.approximation import approximated

@@ -54,8 +54,7 @@ def register(
     from napari_reg import io
     from napari_reg.cli import job, recipes, shapes
     from napari_reg.cli.given import answered_by, read_pairs
-    from napari_reg.io.listed_pair import with_pixel_size
-    from napari_reg.io.pixel_sizes import landmarks_for, start_for
+    from napari_reg.io.pixel_sizes import landmarks_for, start_for, with_pixel_size
 
     contrasts, masks = contrasts or [], (fixed_mask, moving_mask)
     guides = recipe, landmarks, moving_landmarks, initial and io.transform_file(initial)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import os
 import re
 from collections.abc import Sequence
@@ -12,16 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from napari_reg import io
-from napari_reg.errors import InputError
 from napari_reg.geometry import Grid, Image, Landmarks
 from napari_reg.io.files import real_path
-from napari_reg.io.pixel_sizes import landmarks_for
+from napari_reg.io.pixel_sizes import PixelSize, landmarks_for, with_pixel_size
 
 FILE_COLUMNS = (
     *("fixed", "moving", "landmarks", "fixed_landmarks", "moving_landmarks"),
     *("fixed_labels", "moving_labels", "fixed_mask", "moving_mask", "transform", "backward"),
 )
-PixelSize = tuple[float, ...]
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|^[. ]|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(csv|json|html)|aligned", re.I)
@@ -105,21 +102,6 @@ class ListedPair:
         second = None if self.landmarks else self.moving_landmarks
         kind = self.landmark_format
         return io.read_landmarks(path, second, fixed=fixed, moving=moving, format=kind)
-
-
-def as_pixel_size(size: float | Sequence[float]) -> PixelSize:
-    lengths = tuple(map(float, size if isinstance(size, Sequence) else [size]))
-    if not lengths or not all(0 < length < math.inf for length in lengths):
-        raise InputError("A pixel size is not above zero; give it in µm, such as 0.5.")
-    return lengths[:1] if len(set(lengths)) == 1 else lengths
-
-
-def with_pixel_size(image: Image, size: float | PixelSize | None) -> Image:
-    if size is None:
-        return image
-    if image.grid.frame != "raster":
-        raise InputError(f"'{image.name}' is a scan with its own header; give it no pixel size.")
-    return image.replace(grid=Grid.upright(image.grid.shape, as_pixel_size(size), unit="um"))
 
 
 def relative_path(path: Path, folder: Path) -> str:

@@ -1,12 +1,11 @@
-"""Landmarks and transforms stay on their pixels when a pair is given other pixel sizes."""
+"""Giving a pair other pixel sizes. Its landmarks and transforms stay on their pixels."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from napari_reg import io
 from napari_reg.errors import InputError
@@ -14,7 +13,24 @@ from napari_reg.geometry import Grid, Image, Landmarks
 from napari_reg.io.result_folder import read_report
 from napari_reg.transforms import Affine, Transform
 
+PixelSize = tuple[float, ...]
+
 _SIDES = ("fixed", "moving")
+
+
+def as_pixel_size(size: float | Sequence[float]) -> PixelSize:
+    lengths = tuple(map(float, size if isinstance(size, Sequence) else [size]))
+    if not lengths or not all(0 < length < math.inf for length in lengths):
+        raise InputError("A pixel size is not above zero; give it in µm, such as 0.5.")
+    return lengths[:1] if len(set(lengths)) == 1 else lengths
+
+
+def with_pixel_size(image: Image, size: float | PixelSize | None) -> Image:
+    if size is None:
+        return image
+    if image.grid.frame != "raster":
+        raise InputError(f"'{image.name}' is a scan with its own header; give it no pixel size.")
+    return image.replace(grid=Grid.upright(image.grid.shape, as_pixel_size(size), unit="um"))
 
 
 def is_same_picture(first: Grid, second: Grid) -> bool:
@@ -44,8 +60,8 @@ def landmarks_for(
         return pairs
     return replace(
         pairs,
-        fixed=fixed.index_to_world(before[0].world_to_index(pairs.fixed)),
-        moving=moving.index_to_world(before[1].world_to_index(pairs.moving)),
+        fixed=_between(before[0], fixed)(pairs.fixed),
+        moving=_between(before[1], moving)(pairs.moving),
         fixed_unit=fixed.unit,
         moving_unit=moving.unit,
     )
@@ -80,5 +96,5 @@ def _registered_grids(path: Path | None, images: Sequence[Image]) -> list[Grid] 
 
 def _between(source: Grid, target: Grid) -> Affine:
     """Return the map that keeps each point on its pixel."""
-    matrix = target.affine @ np.linalg.inv(source.affine)
+    matrix = target.affine @ source.inverse_affine
     return Affine(matrix).with_units(source.unit, target.unit)

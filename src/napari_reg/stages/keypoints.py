@@ -104,8 +104,8 @@ class Keypoints(SearchingStage):
             return float(pose_gaps(one.pose, other.pose, scene.probes) / width)
 
         ranked = sorted(candidates, key=lambda each: -each.support)
-        allowed = (each for each in ranked if self.allowed(scene, each.pose[None])[0])
-        best = next((each for each in allowed if each.support >= _NEEDED), start)
+        strong = (each for each in ranked if each.support >= _NEEDED)
+        best = next((each for each in strong if self.allowed(scene, each.pose[None])[0]), start)
         rival = next((each for each in ranked if gap(each, best) > _APART), None)
         margin = best.support / max(rival.support if rival else 0, _CHANCE)
         return best, Evidence(

@@ -12,8 +12,8 @@ from napari_reg.batch.method import Method
 from napari_reg.batch.preview import notes_on, pixel_size_note
 from napari_reg.batch.series import Link, series_pairs
 from napari_reg.errors import InputError
-from napari_reg.io.listed_pair import as_pixel_size
 from napari_reg.io.pair_list import listing
+from napari_reg.io.pixel_sizes import as_pixel_size
 
 
 class Plan(NamedTuple):
